@@ -1,0 +1,31 @@
+"""Streaming least-squares temporal-difference learning."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from lstd._load import load as load
+
+# Names are imported on first use, so that `import lstd` and `lstd --help` stay quick.
+_HOME = {
+    "load": "lstd._load",
+}
+_SUBMODULES = ("reference",)
+
+__all__ = [*_HOME, *_SUBMODULES]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return importlib.import_module(f"lstd.{name}")
+        if name not in _HOME:
+            raise AttributeError(f"module 'lstd' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_HOME[name]), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -1,0 +1,5 @@
+import sys
+
+from lstd.cli import main
+
+sys.exit(main())
