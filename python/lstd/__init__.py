@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 _HOME = {
     "load": "lstd._load",
 }
-_SUBMODULES = ("reference",)
+_SUBMODULES = (
+    "mrp",
+    "reference",
+)
 
 __all__ = [*_HOME, *_SUBMODULES]
 
