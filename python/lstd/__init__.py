@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _HOME = {
     "load": "lstd._load",
 }
-_SUBMODULES = (
+_SUBMODULES = ("features", 
     "mrp",
     "reference",
 )

@@ -1,0 +1,91 @@
+"""The feature-map protocol, and what the built-in maps share."""
+
+import copy
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+
+from lstd._types import Floats
+
+Features: TypeAlias = "Floats | csr_array"
+
+
+class FeatureMap(Protocol):
+    """What the estimators ask of a feature map."""
+
+    n_features: int
+    obs_shape: tuple[int, ...]
+
+    def transform(self, observations: ArrayLike) -> Features: ...
+
+
+class BuiltIn:
+    """A map that is defined by its constructor's arguments, and saved and compared by them."""
+
+    n_features: int
+    obs_shape: tuple[int, ...]
+    _arguments: dict[str, Any]
+    _by_name: ClassVar[dict[str, type["BuiltIn"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        # A user's subclass must not take the place of the map it is named after.
+        BuiltIn._by_name.setdefault(cls.__name__, cls)
+
+    def spec(self) -> dict[str, Any]:
+        """A JSON-ready description, from which `from_spec` rebuilds the map."""
+        return {"kind": type(self).__name__, **copy.deepcopy(self._arguments)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_spec, (self.spec(),)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BuiltIn) and self.spec() == other.spec()
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value}" for name, value in self._arguments.items())
+        return f"{type(self).__name__}({arguments})"
+
+    def _rows(self, observations: ArrayLike) -> Floats:
+        """One observation or many, checked, as a (rows, dimensions) array."""
+        array = real_array(observations, "observations")
+        size = int(np.prod(self.obs_shape))
+        shapes = [self.obs_shape, (), (1,)] if size == 1 else [self.obs_shape]
+        if array.shape != self.obs_shape and array.shape[1:] not in shapes:
+            raise ValueError(
+                f"observations have shape {array.shape}, but this {type(self).__name__} takes one "
+                f"of shape {self.obs_shape}, or a batch of those"
+            )
+        rows = np.ascontiguousarray(array, np.float64).reshape(-1, size)
+        if not np.isfinite(rows).all():
+            row = np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
+            raise ValueError(f"observations hold NaN or infinity in row {row}")
+        return rows
+
+
+def from_spec(spec: dict[str, Any]) -> Any:
+    """The built-in map that `spec()` described."""
+    arguments = dict(spec)
+    kind = arguments.pop("kind", None)
+    if kind not in BuiltIn._by_name:
+        raise ValueError(f"there is no built-in feature map called {kind!r}")
+    return BuiltIn._by_name[kind](**arguments)
+
+
+def real_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be real numbers, not {array.dtype}")
+    return array
+
+
+def whole_number(value: object, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)

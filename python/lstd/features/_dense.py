@@ -1,0 +1,111 @@
+"""Maps whose features are all non-zero."""
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lstd._types import Floats
+from lstd.features._base import BuiltIn, whole_number
+from lstd.features._box import BoxMap
+
+_MAX_FEATURES = 1 << 22
+
+
+class Identity(BuiltIn):
+    """For observations that are already vectors of `n` features."""
+
+    def __init__(self, n: int) -> None:
+        self.n_features = whole_number(n, "n")
+        self.obs_shape = (self.n_features,)
+        self._arguments = {"n": self.n_features}
+
+    def transform(self, observations: ArrayLike) -> Floats:
+        return self._rows(observations)
+
+
+class Fourier(BoxMap):
+    """cos(π c·s) for each vector c of integers from 0 to `order`, with s scaled to [0, 1].
+
+    `order` is one integer or one for each dimension, and there are Π (order + 1) features. The
+    first is the constant 1, and the last entry of c varies fastest.
+    """
+
+    def __init__(self, low: ArrayLike, high: ArrayLike, order: ArrayLike) -> None:
+        super().__init__(low, high)
+        self._orders = self._arguments["order"] = self._for_each_dimension(order, "order", 0)
+        self.n_features = self._limited(math.prod(n + 1 for n in self._orders), _MAX_FEATURES)
+
+    def transform(self, observations: ArrayLike) -> Floats:
+        # cos(π c·s) = Re Π exp(iπ s)^c takes one sine and cosine a dimension, not one a feature.
+        turns = np.exp(1j * np.pi * self._unit_coordinates(observations))
+        waves = _all_products(map(_powers, turns, self._orders))
+        return np.ascontiguousarray(waves.real.T)
+
+
+class Polynomial(BoxMap):
+    """Every monomial of total degree up to `degree`, in coordinates scaled to [-1, 1].
+
+    In d dimensions there are C(d + degree, degree) features, by rising degree: 1, a, b, a², ab, ...
+    """
+
+    def __init__(self, low: ArrayLike, high: ArrayLike, degree: int) -> None:
+        super().__init__(low, high)
+        self._degree = self._arguments["degree"] = whole_number(degree, "degree", 0)
+        count = math.comb(self.low.size + self._degree, self._degree)
+        self.n_features = self._limited(count, _MAX_FEATURES)
+
+    def transform(self, observations: ArrayLike) -> Floats:
+        coordinates = 2 * self._unit_coordinates(observations) - 1
+        monomials = np.empty((self.n_features, coordinates.shape[1]))
+        monomials[0] = 1
+        # In the latest degree, the monomials from starts[j] on hold no coordinate before j.
+        starts, filled = [0] * len(coordinates), 1
+        for _ in range(self._degree):
+            stop = filled
+            for j, coordinate in enumerate(coordinates):
+                lower = monomials[starts[j] : stop]
+                np.multiply(lower, coordinate, out=monomials[filled : filled + len(lower)])
+                starts[j], filled = filled, filled + len(lower)
+        return np.ascontiguousarray(monomials.T)
+
+
+class RBF(BoxMap):
+    """Gaussian bumps on an even grid, `centers` of them from `low` to `high` in each dimension.
+
+    A bump's standard deviation is the grid's spacing. Each row is scaled to sum to 1, so that a
+    constant value is represented exactly.
+    """
+
+    def __init__(self, low: ArrayLike, high: ArrayLike, centers: ArrayLike) -> None:
+        super().__init__(low, high)
+        self._counts = self._arguments["centers"] = self._for_each_dimension(centers, "centers", 1)
+        self.n_features = self._limited(math.prod(self._counts), _MAX_FEATURES)
+
+    def transform(self, observations: ArrayLike) -> Floats:
+        bumps = _all_products(map(_bumps, self._unit_coordinates(observations), self._counts))
+        return np.ascontiguousarray(bumps.T)
+
+
+def _powers(base: NDArray[Any], highest: int) -> NDArray[Any]:
+    powers = np.ones((highest + 1, len(base)), base.dtype)
+    for n in range(highest):
+        np.multiply(powers[n], base, out=powers[n + 1])
+    return powers
+
+
+def _bumps(coordinate: Floats, count: int) -> Floats:
+    distance = coordinate * (count - 1) - np.arange(count)[:, None]
+    bumps = np.exp(-0.5 * distance**2)
+    normalised: Floats = bumps / bumps.sum(axis=0)
+    return normalised
+
+
+def _all_products(factors: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """The products of one row from each factor, the last factor's row varying fastest."""
+    return functools.reduce(
+        lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), a.shape[1]), factors
+    )
