@@ -7,12 +7,17 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from lstd._load import load as load
+    from lstd.experience import Transitions as Transitions
+    from lstd.experience import collect as collect
 
 # Names are imported on first use, so that `import lstd` and `lstd --help` stay quick.
 _HOME = {
+    "Transitions": "lstd.experience",
+    "collect": "lstd.experience",
     "load": "lstd._load",
 }
-_SUBMODULES = ("features", 
+_SUBMODULES = (
+    "features",
     "mrp",
     "reference",
 )

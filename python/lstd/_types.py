@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Flags: TypeAlias = NDArray[np.bool_]
 Path: TypeAlias = "str | os.PathLike[str]"
 Method: TypeAlias = Literal["boyan", "uncorrected", "mixed"]
 

@@ -1,0 +1,6 @@
+"""Finished experience, and ways to get it from Gymnasium."""
+
+from lstd.experience._collect import collect
+from lstd.experience._transitions import Transitions
+
+__all__ = ["Transitions", "collect"]
