@@ -1,0 +1,229 @@
+// Keeps a Solution level with a History, for as long as someone keeps reading it.
+//
+// Every method takes Boyan's step, u = z and v = x - g next_x. The latest row's correction z aheadᵀ
+// has the same u, so it is not added to the inverse but held aside and applied to the weights:
+//
+//     weights_method = weights - p (aheadᵀ weights) / (1 + vᵀp + aheadᵀp).
+//
+// The corrections of other open trajectories, and any that this formula would spoil, are included
+// in the Solution as terms of their own, and taken out again when their trajectory moves on.
+#pragma once
+
+#include <lstd/detail/history.hpp>
+#include <lstd/detail/solution.hpp>
+
+namespace lstd::detail {
+
+template <Index K, Index M>
+class Follower {
+ public:
+  Follower(Index k, Index outputs)
+      : width_{k},
+        solution_(k, outputs),
+        corrections_(k),
+        corrected_(outputs, k),
+        rebuild_cost_(128 + k / 2) {}
+
+  std::int64_t rebuilds = 0;
+
+  [[nodiscard]] bool active() const { return active_; }
+  void stop() { active_ = false; }
+
+  // Stops if, after `count` more unread rows, solving afresh will be cheaper than catching up.
+  void expect_unread(Index count) {
+    unread_ += count;
+    if (unread_ > rebuild_cost_ || (unread_ > kManyRows && unread_ > step_)) stop();
+  }
+
+  // The weights of the method, one row for each output. Valid after `read` or `follow`.
+  [[nodiscard]] const Grid<M, K>& weights() const {
+    return held_ < 0 ? solution_.weights : corrected_;
+  }
+
+  [[nodiscard]] bool is_level(const History<K, M>& history) const {
+    return active_ && step_ == history.steps() && unread_ == 0;
+  }
+
+  // Brings the weights up to date.
+  void read(Team& team, History<K, M>& history) {
+    if (active_) {
+      catch_up(team, history);
+      if (unread_ > kManyRows) {
+        active_ = include_held(team, true);
+        history.sum_through(team, history.block.size);
+        solution_.refine(team, history.system(corrections_, step_));
+      }
+    }
+    if (!active_) {
+      step_ = history.steps();
+      history.write_corrections(history.options.method, corrections_);
+      rebuild(team, history, history.block.size);
+      solution_.spread_free_weights(team, history.system(corrections_, step_));
+      credit_ = kBurst * rebuild_cost_;
+      active_ = true;
+    }
+    unread_ = 0;
+  }
+
+  LSTD_INLINE void catch_up(Team& team, History<K, M>& history, Tracked tracked = {}) {
+    if (!active_ || step_ == history.steps()) return;
+    with_width<K>(width_.k, [&](auto width) { this->follow(width, team, history, tracked); });
+  }
+
+  // Takes the block's new rows one by one, and writes out what is tracked.
+  template <Index N>
+  LSTD_NOINLINE void follow(Width<N> width, Team& team, History<K, M>& history, Tracked tracked) {
+    const Block<K, M>& block = history.block;
+    const Index k = width.k;
+    const Index m = history.outputs();
+    const Index size = block.size;
+    const bool corrects = history.options.correction(history.options.method) != 0;
+    if (corrects) corrections_.grow_to(history.trajectories.slots());
+    Index batch_first = 0;
+    Index batch_end = 0;
+    for (Index t = size - static_cast<Index>(history.steps() - step_); t < size; ++t) {
+      for (Index output = 0; tracked.values && output < m; ++output) {
+        *tracked.values++ = dot(width, block.x[t], weights()[output]);
+      }
+      bool sound = !corrects || withdraw(team, block.slot[t] < 0 ? ~block.slot[t] : block.slot[t]);
+      if (N == Dynamic && t >= batch_end) batch_end = prepare(team, block, batch_first = t);
+      const Index member = t < batch_end ? t - batch_first : -1;
+      const Outcome outcome =
+          sound ? solution_.add(width, team, block.z[t], block.d[t], block.d[t] + k, member)
+                : Outcome::failed;
+      ++step_;
+      ++credit_;
+      sound = outcome != Outcome::failed && !is_due();
+      if (corrects && block.slot[t] >= 0) {
+        Correction<K>& correction = corrections_[held_ = block.slot[t]];
+        copy(width, block.z[t], correction.u.data());
+        copy(width, block.ahead[t], correction.v.data());
+        if (LSTD_UNLIKELY(!sound || outcome != Outcome::ordinary || !hold(width, m))) {
+          sound = include_held(team, sound);
+        }
+      }
+      if (LSTD_UNLIKELY(!sound)) {
+        rebuild(team, history, t + 1);
+        credit_ = std::clamp<std::int64_t>(credit_, rebuild_cost_, kBurst * rebuild_cost_);
+        credit_ -= rebuild_cost_;
+        batch_end = 0;
+      }
+      if (tracked.weights) {
+        write_weights(weights(), k, m, tracked.weights);
+        tracked.weights += k * m;
+      }
+    }
+    solution_.tableau().drop_batch();
+  }
+
+  // A trajectory was ended from outside, after a catch_up.
+  void forget_trajectory(Team& team, Index slot) {
+    if (!active_ || slot >= corrections_.size()) return;
+    if (slot == held_) held_ = -1;
+    if (corrections_[slot].included && !withdraw(team, slot)) stop();
+  }
+
+  // The tableau of the method's own matrix.
+  Tableau<K>& complete_tableau(Team& team, History<K, M>& history) {
+    read(team, history);
+    active_ = include_held(team, true);
+    read(team, history);
+    solution_.tableau().settle(team);
+    return solution_.tableau();
+  }
+
+  // k × m, row-major
+  static void write_weights(const Grid<M, K>& weights, Index k, Index m, double* to) {
+    if (m == 1) {
+      std::copy_n(weights[0], k, to);
+      return;
+    }
+    for (Index j = 0; j < k; ++j) {
+      for (Index output = 0; output < m; ++output) to[j * m + output] = weights[output][j];
+    }
+  }
+
+ private:
+  static constexpr Index kManyRows = 16;
+  static constexpr double kMostDrift = 1e5;
+  // Rebuilds against drift are paid for in rows, so that they cost O(k²) a row at worst.
+  static constexpr std::int64_t kBurst = 4;
+
+  [[nodiscard]] LSTD_INLINE bool is_due() const {
+    return step_ >= renewal_ || (solution_.drift > kMostDrift && credit_ >= rebuild_cost_);
+  }
+
+  LSTD_NOINLINE void rebuild(Team& team, History<K, M>& history, Index through) {
+    history.sum_through(team, through);
+    solution_.rebuild(team, history.system(corrections_, step_));
+    renewal_ = history.forgetting.next_renewal(step_);
+    held_ = -1;
+    ++rebuilds;
+  }
+
+  // Prepares a batch that starts at row `first`, if that pays, and returns where it ends.
+  Index prepare(Team& team, const Block<K, M>& block, Index first) {
+    constexpr Index kFewestRows = 4;
+    const Index count = std::min(solution_.tableau().batch(), block.size - first);
+    if (count < kFewestRows) return first;
+    solution_.tableau().prepare(team, block.z[first], block.z.stride(), block.d[first],
+                                block.d.stride(), count);
+    return first + count;
+  }
+
+  template <Index N>
+  LSTD_INLINE bool hold(Width<N> width, Index m) {
+    const double* ahead = corrections_[held_].v.data();
+    const double before = solution_.denominator();
+    const double after = before + dot(width, ahead, solution_.gain());
+    const double ratio = std::abs(after) / std::abs(before);
+    if (!(ratio > 1e-4 && ratio < 1e5)) return false;
+    for (Index output = 0; output < m; ++output) {
+      const double* plain = solution_.weights[output];
+      const Vec step = splat(-dot(width, ahead, plain) / after);
+      width.each([&, gain = solution_.gain(), to = corrected_[output]](Index j) LSTD_INLINE_LAMBDA {
+        store(to + j, fma(step, load(gain + j), load(plain + j)));
+      });
+    }
+    return true;
+  }
+
+  // Moves the held correction into the System, and into the Solution if that is `sound`.
+  LSTD_NOINLINE bool include_held(Team& team, bool sound) {
+    if (held_ < 0) return sound;
+    Correction<K>& correction = corrections_[std::exchange(held_, -1)];
+    correction.included = true;
+    return sound && add_term(team, correction);
+  }
+
+  // Removes a trajectory's correction. False if that leaves the Solution in need of a rebuild.
+  LSTD_INLINE bool withdraw(Team& team, Index slot) {
+    if (slot == held_) {
+      held_ = -1;
+      return true;
+    }
+    const bool sound = include_held(team, true);
+    Correction<K>& correction = corrections_[slot];
+    if (!std::exchange(correction.included, false)) return sound;
+    set_scaled(width_, -1, correction.u.data(), correction.u.data());
+    return sound && add_term(team, correction);
+  }
+
+  LSTD_NOINLINE bool add_term(Team& team, const Correction<K>& term) {
+    return solution_.add(width_, team, term.u.data(), term.v.data(), nullptr) != Outcome::failed;
+  }
+
+  Width<> width_;
+  Solution<K, M> solution_;
+  Slots<Correction<K>> corrections_;
+  Grid<M, K> corrected_;  // the weights with the held correction applied
+  Index held_ = -1;       // slot of the held correction
+  Index unread_ = 0;
+  std::int64_t step_ = 0;  // rows in the Solution
+  std::int64_t renewal_ = 0;
+  std::int64_t rebuild_cost_;  // in rows
+  std::int64_t credit_ = 0;
+  bool active_ = false;
+};
+
+}  // namespace lstd::detail

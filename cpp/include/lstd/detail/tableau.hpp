@@ -1,0 +1,353 @@
+// The inverse of a matrix that may be singular, as a partly inverted ("swept") tableau. With the
+// features split into an active set I, on which the matrix M is invertible, and the rest J,
+//
+//     T = [ M_II⁻¹         -M_II⁻¹ M_IJ             ]
+//         [ M_JI M_II⁻¹    M_JJ - M_JI M_II⁻¹ M_IJ  ]
+//
+// At full rank T is M⁻¹. Adding u vᵀ to M changes T by rank one, as in Sherman-Morrison, and so
+// does moving a feature between I and J. Position i holds unknown i and equation `equation(i)`.
+//
+// Invariant: T = settled + Σ left_s right_sᵀ. Rank-one changes wait, and are settled together.
+#pragma once
+
+#include <lstd/detail/product.hpp>
+#include <numeric>
+
+namespace lstd::detail {
+
+// How many rows are multiplied with T at once. A T that fits the first-level cache takes them one
+// by one, and settles each change in the pass that forms the next products.
+constexpr Index batch_size(Index k) { return k <= 72 ? 1 : k <= 320 ? 16 : 32; }
+
+template <Index K>
+class Tableau {
+ public:
+  explicit Tableau(Index k)
+      : p(k),
+        q(k),
+        width_{k},
+        batch_(batch_size(k)),
+        settled_(padded(k), k),
+        left_(2 * batch_, k),
+        right_(2 * batch_, k),
+        batch_u_(padded(batch_), k),
+        batch_v_(batch_, k),
+        batch_q_(batch_, k),
+        columns_u_(padded(k), batch_),
+        columns_p_(padded(k), batch_),
+        active_(k),
+        inactive_(k),
+        gathered_u_(k),
+        active_u_(k),
+        active_v_(k),
+        equation_(k) {}
+
+  // The results of `multiply`:  p = T (u_I, 0) - (0, u_J)  and  q = Tᵀ (v_I, 0) + (0, v_J).
+  // Adding u vᵀ to M takes p qᵀ / (1 + v_Iᵀ p_I) from T.
+  Line<K> p;
+  Line<K> q;
+
+  [[nodiscard]] Index rank() const { return rank_; }
+  [[nodiscard]] bool full() const { return rank_ == width_.k; }
+  [[nodiscard]] Index batch() const { return batch_; }
+  [[nodiscard]] Index equation(Index i) const { return equation_[i]; }
+  [[nodiscard]] const double* active() const { return active_.data(); }      // 1 in I, else 0
+  [[nodiscard]] const double* inactive() const { return inactive_.data(); }  // 1 in J, else 0
+
+  // Starts again with nothing active, so that T = M. column(j, to) adds column j of M to `to`.
+  template <class AddColumn>
+  void reset(AddColumn column) {
+    const Index k = width_.k;
+    for (Index first = 0; first < k; first += batch_u_height()) {
+      const Index count = std::min(batch_u_height(), k - first);
+      for (Index j = 0; j < count; ++j) {
+        std::fill_n(batch_u_[j], width_.size(), 0.0);
+        column(first + j, batch_u_[j]);
+      }
+      transpose(batch_u_[0], batch_u_.stride(), count, k, settled_[0] + first, settled_.stride());
+    }
+    std::fill_n(p.data(), width_.size(), 0.0);
+    std::fill_n(active_.data(), k, 0.0);
+    std::fill_n(inactive_.data(), k, 1.0);
+    std::iota(equation_.data(), equation_.data() + k, 0);
+    rank_ = waiting_ = prepared_ = 0;
+    permuted_ = false;
+  }
+
+  // u in the order of the equations.
+  LSTD_INLINE const double* ordered(const double* u) {
+    if (!LSTD_UNLIKELY(permuted_)) return u;
+    for (Index i = 0; i < width_.k; ++i) gathered_u_[i] = u[equation_[i]];
+    return gathered_u_.data();
+  }
+
+  // Sets p and q, for an ordered u. `member` is the row's place in the prepared batch, or -1.
+  template <Index N>
+  LSTD_INLINE void multiply(Width<N> width, Team& team, const double* u, const double* v,
+                            Index member = -1) {
+    const double* u_active = u;
+    const double* v_active = v;
+    if (!full()) {
+      multiply_each(width, u, active(), active_u_.data());
+      multiply_each(width, v, active(), active_v_.data());
+      u_active = active_u_.data();
+      v_active = active_v_.data();
+    }
+    if (N != Dynamic || batch_ == 1) {
+      if (LSTD_UNLIKELY(waiting_ == 0)) {
+        pass<false>(width, u_active, v_active);
+      } else {
+        pass<true>(width, u_active, v_active);
+        waiting_ = 0;
+      }
+    } else {
+      multiply_large(team, u_active, v_active, member);
+    }
+    if (!full()) {
+      width.each([&](Index j) LSTD_INLINE_LAMBDA {
+        const Vec outside = load(inactive() + j);
+        store(p.data() + j, load(p.data() + j) - outside * load(u + j));
+        store(q.data() + j, fma(outside, load(v + j), load(q.data() + j)));
+      });
+    }
+  }
+
+  // to = Tᵀ v, with no regard to the active set.
+  void multiply_transposed(Team& team, const double* v, double* to) {
+    settle(team);
+    pass<false>(width_, v, v);
+    copy(width_, q.data(), to);
+  }
+
+  // T += factor p qᵀ
+  template <Index N>
+  LSTD_INLINE void add(Width<N> width, double factor) {
+    const Index slot = N != Dynamic ? 0 : waiting_;
+    copy(width, p.data(), left_[slot]);
+    set_scaled(width, factor, q.data(), right_[slot]);
+    waiting_ = slot + 1;
+  }
+
+  // Multiplies T with up to batch() rows at once, as two matrix products.
+  void prepare(Team& team, const double* u, Index u_stride, const double* v, Index v_stride,
+               Index count) {
+    const Index k = width_.k;
+    const Index stride = width_.stride();
+    settle(team);
+    if (!full() || permuted_) {
+      for (Index t = 0; t < count; ++t) {
+        multiply_each(width_, ordered(u + t * u_stride), active(), batch_u_[t]);
+        multiply_each(width_, v + t * v_stride, active(), batch_v_[t]);
+      }
+      u = batch_u_[0];
+      v = batch_v_[0];
+      u_stride = v_stride = stride;
+    }
+    const Index tall = columns_u_.stride();
+    transpose(u, u_stride, count, k, columns_u_[0], tall);
+    detail::multiply(team,
+                     {columns_p_[0], tall, settled_[0], stride, 1, columns_u_[0], tall, k, false},
+                     k, count);
+    transpose(columns_p_[0], tall, k, count, batch_u_[0], stride);
+    multiply_rows(team, v, v_stride, count);
+    prepared_ = count;
+  }
+
+  void drop_batch() { prepared_ = 0; }
+
+  [[nodiscard]] double entry(Index i, Index j) const {
+    double value = settled_[i][j];
+    for (Index s = 0; s < waiting_; ++s) value += left_[s][i] * right_[s][j];
+    return value;
+  }
+
+  // p = column j of T
+  void load_column(Team& team, Index j) {
+    make_room(team);
+    for (Index i = 0; i < width_.k; ++i) p[i] = settled_[i][j];
+    add_waiting(right_[0] + j, width_.stride(), left_, p.data());
+  }
+
+  // Swaps the equations at two inactive positions, in p as well.
+  void swap_equations(Index i, Index j) {
+    std::swap_ranges(settled_[i], settled_[i] + width_.k, settled_[j]);
+    for (Index s = 0; s < waiting_; ++s) std::swap(left_[s][i], left_[s][j]);
+    for (Index t = 0; t < prepared_; ++t) std::swap(batch_u_[t][i], batch_u_[t][j]);
+    std::swap(p[i], p[j]);
+    std::swap(equation_[i], equation_[j]);
+    permuted_ = true;
+  }
+
+  // Moves feature j into the active set, or out of it, after load_column(j). Off row and column j,
+  // T changes by -p qᵀ / pivot; afterwards p[j] is 1.
+  void exchange(Index j) {
+    const double pivot = p[j];
+    copy(width_, settled_[j], q.data());
+    add_waiting(left_[0] + j, width_.stride(), right_, q.data());
+    // The pivot's row and column are cleared and written anew, which involves no cancellation.
+    std::fill_n(settled_[j], width_.k, 0.0);
+    for (Index i = 0; i < width_.k; ++i) settled_[i][j] = 0;
+    for (Index s = 0; s < waiting_; ++s) left_[s][j] = right_[s][j] = 0;
+    p[j] = 1;
+    q[j] = -1;
+    add(width_, -1 / pivot);
+
+    std::swap(active_[j], inactive_[j]);
+    rank_ += active_[j] != 0 ? 1 : -1;
+    if (active_[j] == 0) prepared_ = 0;
+    for (Index t = 0; t < prepared_; ++t) batch_u_[t][j] = batch_q_[t][j] = 0;
+  }
+
+  // The same in O(1), straight after reset(), for a feature with nothing off the diagonal.
+  void activate_isolated(Index j) {
+    settled_[j][j] = 1 / settled_[j][j];
+    std::swap(active_[j], inactive_[j]);
+    ++rank_;
+  }
+
+  void settle(Team& team) {
+    prepared_ = 0;
+    if (waiting_ == 0) return;
+    const Index stride = width_.stride();
+    detail::multiply(team, {settled_[0], stride, left_[0], 1, stride, right_[0], stride, waiting_},
+                     width_.k, width_.k);
+    waiting_ = 0;
+  }
+
+ private:
+  static constexpr Index kBatch = if_fixed(K, batch_size(K));
+  static constexpr Index kPadded = if_fixed(K, padded(K));
+  using Changes = Grid<if_fixed(K, 2 * kBatch), K>;
+
+  [[nodiscard]] Index batch_u_height() const { return padded(batch_); }
+
+  void make_room(Team& team) {
+    const Index limit = prepared_ > 0 ? 2 * batch_ : batch_;
+    if (waiting_ >= limit) settle(team);
+  }
+
+  // One pass over `settled`, for p = settled u and q = settledᵀ v, which can first settle a change.
+  template <bool Settle, Index N>
+  LSTD_INLINE void pass(Width<N> width, const double* u, const double* v) {
+    const Index stride = width.stride();
+    double* const settled = settled_[0];
+    const double* const left = left_[0];
+    const double* const right = right_[0];
+    double* const p_out = p.data();
+    double* const q_out = q.data();
+    // Alternate directions, so that a pass starts on the rows that are still in the cache.
+    const bool backwards = N == Dynamic && (backwards_ = !backwards_);
+    width.each([&](Index turn) LSTD_INLINE_LAMBDA {
+      const Index first = backwards ? width.size() - kLanes - turn : turn;
+      Square row_sums{};
+      Square lefts;
+      Square vs;
+      LSTD_UNROLL
+      for (Index i = 0; i < kLanes; ++i) {
+        if constexpr (Settle) lefts[i] = splat(left[first + i]);
+        vs[i] = splat(v[first + i]);
+      }
+      width.each([&](Index j) LSTD_INLINE_LAMBDA {
+        const Vec u_part = load(u + j);
+        const Vec right_part = load(right + j);
+        Array<Vec, 2> q_parts{{turn == 0 ? splat(0) : load(q_out + j), splat(0)}};
+        LSTD_UNROLL
+        for (Index i = 0; i < kLanes; ++i) {
+          double* cell = settled + (first + i) * stride + j;
+          Vec entry = load(cell);
+          if constexpr (Settle) store(cell, entry = fma(lefts[i], right_part, entry));
+          row_sums[i] = fma(entry, u_part, row_sums[i]);
+          q_parts[i % 2] = fma(entry, vs[i], q_parts[i % 2]);
+        }
+        store(q_out + j, q_parts[0] + q_parts[1]);
+      });
+      store(p_out + first, sums(row_sums));
+    });
+  }
+
+  LSTD_NOINLINE void multiply_large(Team& team, const double* u, const double* v, Index member) {
+    make_room(team);
+    if (member >= 0 && member < prepared_) {
+      copy(width_, batch_u_[member], p.data());
+      copy(width_, batch_q_[member], q.data());
+    } else {
+      pass<false>(width_, u, v);
+    }
+    Array<double, 2 * batch_size(1 << 20)> factors;
+    project(right_, u, factors.data());
+    add_waiting(factors.data(), 1, left_, p.data());
+    project(left_, v, factors.data());
+    add_waiting(factors.data(), 1, right_, q.data());
+  }
+
+  // to[s] = (waiting row s of `changes`)ᵀ vector
+  void project(const Changes& changes, const double* vector, double* to) const {
+    for (Index first = 0; first < waiting_; first += kLanes) {
+      Square products{};
+      width_.each([&, rows = changes[first], stride = changes.stride()](Index j) {
+        LSTD_UNROLL
+        for (Index s = 0; s < kLanes; ++s) {
+          products[s] = fma(load(rows + s * stride + j), load(vector + j), products[s]);
+        }
+      });
+      store(to + first, sums(products));
+    }
+  }
+
+  // to += Σ factors[s] * (waiting row s of `changes`)
+  void add_waiting(const double* factors, Index step, const Changes& changes, double* to) const {
+    if (waiting_ == 0) return;
+    detail::multiply({to, 0, factors, 0, step, changes[0], changes.stride(), waiting_}, 1,
+                     width_.k);
+  }
+
+  // batch_q = V settled
+  void multiply_rows(Team& team, const double* v, Index v_stride, Index count) {
+    const Index k = width_.k;
+    const Index stride = width_.stride();
+    const bool sparse = mostly_zero(v, v_stride, count, k);
+    const auto multiply_columns = [&](Index left, Index right) {
+      if (!sparse) {
+        constexpr Index kDepth = 64;  // rows of `settled` that are read side by side
+        for (Index i = 0; i < k; i += kDepth) {
+          detail::multiply({batch_q_[0] + left, stride, v + i, v_stride, 1, settled_[i] + left,
+                            stride, std::min(kDepth, k - i), i > 0},
+                           count, right - left);
+        }
+        return;
+      }
+      for (Index t = 0; t < count; ++t) {
+        const double* row = v + t * v_stride;
+        std::fill(batch_q_[t] + left, batch_q_[t] + right, 0.0);
+        each_nonzero(k, row, [&](Index i) {
+          add_scaled(Width<>{right - left}, row[i], settled_[i] + left, batch_q_[t] + left);
+        });
+      }
+    };
+    team.split(k, kTileRegisters * kLanes, flops_of(count, k, k), multiply_columns);
+  }
+
+  Width<> width_;
+  Index batch_;
+  Grid<kPadded, K> settled_;
+  Changes left_;
+  Changes right_;
+  Grid<if_fixed(K, padded(kBatch)), K> batch_u_;  // the batch's u, and then its `settled` u
+  Grid<kBatch, K> batch_v_;
+  Grid<kBatch, K> batch_q_;
+  Grid<kPadded, kBatch> columns_u_;
+  Grid<kPadded, kBatch> columns_p_;
+  Line<K> active_;
+  Line<K> inactive_;
+  Line<K> gathered_u_;
+  Line<K> active_u_;
+  Line<K> active_v_;
+  Buffer<Index, K> equation_;
+  Index rank_ = 0;
+  Index waiting_ = 0;
+  Index prepared_ = 0;
+  bool permuted_ = false;
+  bool backwards_ = false;
+};
+
+}  // namespace lstd::detail

@@ -1,0 +1,143 @@
+// Threads that share large products for the length of one call.
+//
+// Invariant: no thread outlives the call that started it. So an idle estimator uses no processor,
+// and a forked process inherits no broken pool.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <lstd/detail/simd.hpp>
+#include <memory>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace lstd::detail {
+
+class Crew {
+ public:
+  static constexpr Index kMostTasks = 64;
+
+  explicit Crew(Index size) : size_(size) {
+    threads_.reserve(static_cast<std::size_t>(size));
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+    try {
+      start();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
+    }
+#else
+    start();
+#endif
+  }
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew() {
+    job_.store(kDismissed);
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  template <class Task>
+  void run(Index tasks, const Task& task) {
+    context_ = &task;
+    call_ = [](const void* context, Index i) { (*static_cast<const Task*>(context))(i); };
+    unfinished_.store(tasks);
+    const Job job = ++rounds_ * kRound + tasks;
+    job_.store(job);
+    work(0, job);
+    wait_until([this] { return unfinished_.load() == 0; });
+  }
+
+ private:
+  using Job = std::int64_t;  // round * kRound + number of tasks, so that both are read at once
+  static constexpr Job kRound = 2 * kMostTasks;
+  static constexpr Job kDismissed = -1;
+
+  template <class Condition>
+  static void wait_until(Condition condition) {
+    constexpr int kSpinsBeforeYield = 4000;
+    for (int spins = 0; !condition(); spins += spins < kSpinsBeforeYield ? 1 : 0) {
+      if (spins == kSpinsBeforeYield) std::this_thread::yield();
+    }
+  }
+
+  void start() {
+    for (Index member = 1; member < size_; ++member) {
+      threads_.emplace_back([this, member] {
+        for (Job done = 0; done != kDismissed;) {
+          wait_until([&] { return job_.load() != done; });
+          done = job_.load();
+          if (done != kDismissed) work(member, done);
+        }
+      });
+    }
+  }
+
+  // Each member starts on its own share, whose data its cache holds, and then takes what is left.
+  void work(Index member, Job job) {
+    const auto tasks = static_cast<Index>(job % kRound);
+    const Index first = member * tasks / size_;
+    const Index share = (member + 1) * tasks / size_ - first;
+    for (Index turn = 0; turn < tasks; ++turn) {
+      const Index i = turn < share ? first + turn : (first + tasks - 1 - (turn - share)) % tasks;
+      Job last = claims_[i].job.load();
+      if (last < job && claims_[i].job.compare_exchange_strong(last, job)) {
+        call_(context_, i);
+        unfinished_.fetch_sub(1);
+      }
+    }
+  }
+
+  struct alignas(64) Claim {
+    std::atomic<Job> job{0};
+  };
+
+  Array<Claim, kMostTasks> claims_;
+  alignas(64) std::atomic<Job> job_{0};
+  const void* context_ = nullptr;
+  void (*call_)(const void*, Index) = nullptr;
+  Job rounds_ = 0;
+  Index size_;
+  std::vector<std::thread> threads_;
+  alignas(64) std::atomic<Index> unfinished_{0};
+};
+
+// Decides whether work is worth sharing, and starts a Crew only then.
+class Team {
+ public:
+  explicit Team(Index threads) : threads_(std::min(threads, Crew::kMostTasks)) {}
+
+  // Calls task(first, last) on ranges that cover [0, count) and start at multiples of `grain`.
+  template <class Task>
+  LSTD_INLINE void split(Index count, Index grain, double flops, const Task& task) {
+    if (threads_ > 1 && flops > kFlopsToShare && count > grain && ready(flops)) {
+      const Index grains = (count + grain - 1) / grain;
+      const Index each = flops > kFlopsToBalance ? 4 : 1;
+      const Index tasks = std::min({grains, each * threads_, Crew::kMostTasks});
+      crew_->run(tasks, [&](Index i) {
+        task(i * grains / tasks * grain, std::min(count, (i + 1) * grains / tasks * grain));
+      });
+    } else {
+      task(Index{0}, count);
+    }
+  }
+
+ private:
+  static constexpr double kFlopsToShare = 2e5;
+  static constexpr double kFlopsToStart = 2e7;
+  static constexpr double kFlopsToBalance = 1e8;
+
+  bool ready(double flops) {
+    flops_so_far_ += flops;
+    if (!crew_ && flops_so_far_ > kFlopsToStart) {
+      threads_ = std::min(threads_, 1 + static_cast<Index>(flops / kFlopsToShare));
+      crew_ = std::make_unique<Crew>(threads_);
+    }
+    return crew_ != nullptr;
+  }
+
+  Index threads_;
+  double flops_so_far_ = 0;
+  std::unique_ptr<Crew> crew_;
+};
+
+}  // namespace lstd::detail

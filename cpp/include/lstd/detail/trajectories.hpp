@@ -1,0 +1,296 @@
+// The open trajectories, one for each stream, and the rules for when one ends.
+//
+// Invariant: `discount` is zero whenever a trajectory is not open, so its old trace counts for
+// nothing and need not be cleared.
+#pragma once
+
+#include <cstdint>
+#include <lstd/detail/vectors.hpp>
+#include <lstd/rows.hpp>
+#include <unordered_map>
+#include <vector>
+
+namespace lstd {
+
+// How many rows were learned, and how many trajectories ended in each way.
+struct Counts {
+  std::int64_t steps = 0;
+  std::int64_t terminated = 0;
+  std::int64_t truncated = 0;
+  std::int64_t ended = 0;  // by end() or merge()
+  std::int64_t cut = 0;    // by a row whose x was not the previous next_x
+};
+
+namespace detail {
+
+// Trace entries below this become zero, since subnormal numbers are slow.
+inline constexpr double kSmallestTrace = 1e-150;
+// Products of importance ratios can grow a trace without bound. Sums of squares hold up to here.
+inline constexpr double kLargestTrace = 1e130;
+
+template <Index K>
+struct Trajectory {
+  explicit Trajectory(Index k) : trace(k), next_x(k) {}
+
+  void close() {
+    open = false;
+    discount = 0;
+  }
+
+  Line<K> trace;
+  Line<K> next_x;  // these describe the last row
+  double discount = 0;
+  std::int64_t step = 0;  // rows of all streams up to and including it
+  std::uint64_t next_key = 0;
+  std::int64_t stream = 0;
+  Index sparse_row = -1;  // if set, `trace` and `next_x` are still in this row of the current call
+  bool open = false;
+};
+
+// The numbers of one row, as a learner needs them.
+struct Step {
+  Index slot;
+  double decay;     // of the trace: g_previous λ, or 0 in a trajectory's first row
+  double discount;  // g
+  double rho;
+  bool ends;       // terminated or truncated
+  bool continues;  // x is the previous next_x; if not, an open trajectory is being cut
+};
+
+// State is Trajectory<K>, or derives from it.
+template <Index K, class State = Trajectory<K>>
+class Trajectories {
+ public:
+  Trajectories(Index k, double gamma, double lambda)
+      : k_(k), gamma_(gamma), lambda_(lambda), states_(k), zeros_(k) {}
+
+  Counts counts;
+  Index latest = -1;  // slot of the latest row
+
+  [[nodiscard]] Index slots() const { return states_.size(); }
+  State& operator[](Index slot) { return states_[slot]; }
+  const State& operator[](Index slot) const { return states_[slot]; }
+
+  [[nodiscard]] Index count_open() const {
+    Index open = 0;
+    for (Index slot = 0; slot < slots(); ++slot) open += states_[slot].open ? 1 : 0;
+    return open;
+  }
+
+  // The slot of a stream, which is given one if it has none.
+  LSTD_INLINE Index slot_of(std::int64_t stream) {
+    if (stream == 0) return 0;
+    if (!shortcuts_.empty()) {
+      const Shortcut& shortcut = shortcuts_[shortcut_index(stream)];
+      if (shortcut.stream == stream) return shortcut.slot;
+    }
+    return find_or_assign(stream);
+  }
+
+  // For each row up to the first bad one, calls learn(t, step, state, x, next_x), which updates the
+  // state's trace and next_x, or refuses the row and changes nothing.
+  template <Index N, class Learn>
+  LSTD_INLINE Status advance(Width<N> width, const Rows<Dense>& rows, Index outputs, Learn learn) {
+    const bool has_extras = outputs > 1 || rows.gamma || rows.rho || rows.step_size;
+    for (Index t = 0; t < rows.count; ++t) {
+      const Index slot = rows.stream ? slot_of(rows.stream[t]) : 0;
+      State& state = states_[slot];
+      const double* x = rows.x.row(t);
+      const double* next_x = rows.terminated.get(t, false) ? zeros_.data() : rows.next_x.row(t);
+      const double* expected = state.next_x.data();
+
+      Vec size = abs(splat(rows.reward[t]));
+      Vec gap = splat(0);
+      width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+        size = size + (abs(read(x)) + abs(read(next_x)));
+        gap = gap + abs(read(x) - load(expected + j));
+      });
+      if (LSTD_UNLIKELY(!all_at_most(size, kLargestInput))) {
+        if (const Status status = rows.check_row(t, k_, outputs); !status.ok()) return status;
+      } else if (has_extras) {
+        if (const Status status = rows.check(t, outputs); !status.ok()) return status;
+      }
+      const bool continues = rows.key ? rows.key[t] == state.next_key : all_at_most(gap, 0);
+      const Status status = take(
+          rows, t, slot, continues,
+          [&](const Step& step) LSTD_INLINE_LAMBDA { return learn(t, step, state, x, next_x); });
+      if (LSTD_UNLIKELY(!status.ok())) return status;
+    }
+    return {};
+  }
+
+  // The same for all the sparse rows of a learner with λ = 0, at a cost that does not grow with k:
+  // calls learn(t, step, state), and writes out the traces once, at the end.
+  template <class Learn>
+  Status advance_traceless(const Rows<Sparse>& rows, Index outputs, double* scratch, Learn learn) {
+    Status status;
+    for (Index t = 0; t < rows.count && status.ok(); ++t) {
+      status = rows.check_row(t, k_, outputs);
+      if (!status.ok()) break;
+      const Index slot = slot_of(rows.stream.get(t, 0));
+      State& state = states_[slot];
+      const bool continues = state.open && follows(rows, t, state, scratch);
+      status =
+          take(rows, t, slot, continues, [&](const Step& step) { return learn(t, step, state); });
+      if (status.ok()) state.sparse_row = t;
+    }
+    for (Index slot = 0; slot < slots(); ++slot) {
+      State& state = states_[slot];
+      const Index t = std::exchange(state.sparse_row, -1);
+      if (t < 0 || !state.open) continue;
+      std::fill_n(state.trace.data(), k_, 0.0);
+      rows.x.add_to(t, rows.rho.get(t, 1), state.trace.data());
+      rows.next_x.expand(t, k_, state.next_x.data());
+    }
+    return status;
+  }
+
+  // Ends the trajectory of one stream, or of all if it is null, and calls ended(slot) for each.
+  template <class Ended>
+  void end(const std::int64_t* stream, Ended ended) {
+    const Index first = stream ? slot_of(*stream) : 0;
+    for (Index slot = first; slot < (stream ? first + 1 : slots()); ++slot) {
+      if (!states_[slot].open) continue;
+      states_[slot].close();
+      ++counts.ended;
+      ended(slot);
+    }
+  }
+
+  // The trace of the latest row's stream.
+  void write_trace(double* to) const {
+    const bool open = latest >= 0 && states_[latest].open;
+    std::copy_n(open ? states_[latest].trace.data() : zeros_.data(), k_, to);
+  }
+
+  // Whether the importance ratios of these rows might grow a trace past its limit.
+  [[nodiscard]] bool may_overflow(const Signals& rows, Index count) const {
+    if (!rows.rho) return false;
+    double bound = 0;
+    for (Index slot = 0; slot < slots(); ++slot) {
+      const Eigen::Map<const Eigen::VectorXd> trace(states_[slot].trace.data(), k_);
+      if (states_[slot].open) bound = std::max(bound, trace.cwiseAbs().maxCoeff());
+    }
+    for (Index t = 0; t < count; ++t) {
+      bound = std::max(bound, rows.rho[t] * (lambda_ * bound + kLargestInput));
+    }
+    return !(bound <= kLargestTrace);
+  }
+
+ private:
+  struct Shortcut {
+    std::int64_t stream = 0;
+    Index slot = 0;
+  };
+
+  template <class Learn>
+  LSTD_INLINE Status take(const Signals& rows, Index t, Index slot, bool continues, Learn learn) {
+    State& state = states_[slot];
+    const bool terminated = rows.terminated.get(t, false);
+    const Step step{slot,
+                    continues ? state.discount * lambda_ : 0,
+                    terminated ? 0 : rows.gamma.get(t, gamma_),
+                    rows.rho.get(t, 1),
+                    terminated || rows.truncated.get(t, false),
+                    continues};
+    if (const Status status = learn(step); LSTD_UNLIKELY(!status.ok())) return shifted(status, t);
+    if (LSTD_UNLIKELY(!continues) && state.open) ++counts.cut;
+    state.step = ++counts.steps;
+    state.open = true;
+    state.discount = step.discount;
+    if (rows.key) state.next_key = rows.next_key[t];
+    if (LSTD_UNLIKELY(step.ends)) {
+      ++(terminated ? counts.terminated : counts.truncated);
+      state.close();
+    }
+    latest = slot;
+    return {};
+  }
+
+  bool follows(const Rows<Sparse>& rows, Index t, const State& state, double* scratch) const {
+    if (rows.key) return rows.key[t] == state.next_key;
+    if (state.sparse_row >= 0) return rows.x.equals(t, rows.next_x, state.sparse_row);
+    rows.x.expand(t, k_, scratch);
+    return std::equal(scratch, scratch + k_, state.next_x.data());
+  }
+
+  [[nodiscard]] std::size_t shortcut_index(std::int64_t stream) const {
+    return static_cast<std::size_t>(stream) & shortcut_mask_;
+  }
+
+  LSTD_NOINLINE Index find_or_assign(std::int64_t stream) {
+    auto found = slot_by_stream_.find(stream);
+    if (found == slot_by_stream_.end()) {
+      if (free_.empty()) reclaim();
+      found = slot_by_stream_.emplace(stream, free_.back()).first;
+      free_.pop_back();
+      states_[found->second].stream = stream;
+    }
+    shortcuts_[shortcut_index(stream)] = {stream, found->second};
+    return found->second;
+  }
+
+  // Frees the slots of ended streams, and grows until a third of all are free. So memory follows
+  // the number of open streams, and a stream that soon starts again usually keeps its slot.
+  void reclaim() {
+    const Index open = count_open();
+    states_.grow_to(open + open / 2 + 2);
+    for (Index slot = slots() - 1; slot > 0; --slot) {
+      if (states_[slot].open) continue;
+      slot_by_stream_.erase(states_[slot].stream);
+      states_[slot].stream = 0;
+      free_.push_back(slot);
+    }
+    while (shortcut_mask_ < 2 * static_cast<std::size_t>(slots())) {
+      shortcut_mask_ = 2 * shortcut_mask_ + 1;
+    }
+    shortcuts_.assign(shortcut_mask_ + 1, {});
+  }
+
+  Index k_;
+  double gamma_;
+  double lambda_;
+  Slots<State> states_;
+  Line<K> zeros_;
+  std::unordered_map<std::int64_t, Index> slot_by_stream_;
+  std::vector<Shortcut> shortcuts_;  // a direct-mapped cache of slot_by_stream_
+  std::size_t shortcut_mask_ = 0;
+  std::vector<Index> free_;
+};
+
+inline Status trace_overflow(const Step& step) {
+  return {"rho", "the ratios so far have grown the trace past 1e130; lower lambda or clip them",
+          step.rho, 0};
+}
+
+// Refuses a row that would take a trace past its limit. Only a ratio above 1 can.
+template <Index N>
+LSTD_INLINE Status check_trace(Width<N> width, const Step& step, const double* trace,
+                               const double* x) {
+  if (step.rho <= 1) return {};
+  bool within = true;
+  width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+    const Vec z = fma(splat(step.decay), load(trace + j), read(x));
+    within = within && all_at_most(abs(z), kLargestTrace / step.rho);
+  });
+  return within ? Status{} : trace_overflow(step);
+}
+
+// The first fault in any of the rows.
+template <class Features>
+Status check_rows(const Rows<Features>& rows, Index k, Index outputs) {
+  for (Index t = 0; t < rows.count; ++t) {
+    if constexpr (std::is_same_v<Features, Dense>) {
+      Vec size = splat(0);
+      Width<>{k}.each_unpadded([&](Index /*j*/, auto read) LSTD_INLINE_LAMBDA {
+        size = size + (abs(read(rows.x.row(t))) + abs(read(rows.next_x.row(t))));
+      });
+      if (all_at_most(size, kLargestInput) && rows.check(t, outputs).ok()) continue;
+    }
+    if (const Status status = rows.check_row(t, k, outputs); !status.ok()) return status;
+  }
+  return {};
+}
+
+}  // namespace detail
+}  // namespace lstd

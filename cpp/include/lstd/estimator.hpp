@@ -1,0 +1,350 @@
+// Streaming LSTD(λ). For a row with discount g, importance ratio rho and forgetting μ:
+//
+//     z <- rho (g_previous λ z + x)
+//     A <- μ A + z (x - g next_x)ᵀ
+//     b <- μ b + z reward
+//     weights = (A + c g z next_xᵀ + R)⁻¹ (b + R initial_weights)
+//
+// with c = 0 (Boyan), 1 (Uncorrected) or λ (Mixed), and one such term for each open trajectory.
+//
+// Invariant: the History is the truth, and the Follower a cache of its solution. So rows that
+// nobody reads cost one matrix product, and reading after every row costs O(k²) a row.
+#pragma once
+
+#include <lstd/detail/follower.hpp>
+#include <lstd/detail/learner.hpp>
+
+namespace lstd {
+
+// K features and M outputs, each a count or Dynamic. With both fixed, one stream uses no heap.
+// Reading updates the cache, so it is not const, and one estimator serves one thread at a time.
+template <int K = Dynamic, int M = K == Dynamic ? Dynamic : 1>
+class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
+  static_assert(K == Dynamic || M != Dynamic, "a fixed K needs a fixed number of outputs");
+  using Base = detail::Learner<Estimator, K, M>;
+  using Team = detail::Team;
+  friend Base;
+
+ public:
+  using Square = Eigen::Matrix<double, K, K>;
+  using Weights = Eigen::Matrix<double, K, M>;
+
+  explicit Estimator(const Options& options) : Estimator(K, options) {}
+  Estimator(Index k, const Options& options)
+      : Base(checked(k, options), options.outputs),
+        history_(k, options),
+        follower_(k, options.outputs) {}
+
+  // What the constructor would throw.
+  static Status check_settings(Index k, const Options& options) {
+    constexpr Index kMostFeatures = 1 << 24;  // so that sizes in bytes cannot overflow
+    return detail::first_failure(options.check(), Base::check_shape(k, options.outputs),
+                                 detail::check_count("the number of features", k, kMostFeatures));
+  }
+
+  // One ridge for each feature, in place of Options::ridge. Before the first row only.
+  template <class Vector>
+  Status set_ridge(const Vector& ridge) {
+    const Status status = detail::first_failure(this->check_unused(), check_ridge(ridge));
+    if (!status.ok()) return status;
+    for (Index j = 0; j < ridge.size(); ++j) history_.prior.ridge[j] = ridge(j);
+    history_.options.ridge = ridge.maxCoeff();
+    history_.forgetting = {options().forgetting, options().ridge > 0};
+    follower_.stop();
+    return {};
+  }
+
+  // k × outputs. Before the first row only.
+  template <class Matrix>
+  Status set_initial_weights(const Matrix& weights) {
+    follower_.stop();
+    return this->take_initial_weights(weights, history_.prior.weights);
+  }
+
+  // Learns from the rows before the first bad one, and reports that one.
+  Status try_learn(const Rows<Dense>& rows, Tracked tracked = {}) {
+    Team team(this->threads());
+    begin(team, rows.count, tracked);
+    return detail::with_width<K>(this->n_features(), [&](auto width) {
+      return in_blocks(team, rows.count, tracked, [&](Index first, Index count) {
+        return history_.stage(width, rows.slice(first, count), follower_.active(), tracked.values);
+      });
+    });
+  }
+
+  Status try_learn(const Rows<Sparse>& rows, Tracked tracked = {}) {
+    Team team(this->threads());
+    begin(team, rows.count, tracked);
+    if (options().lambda == 0 && !follower_.active()) return sum_traceless(team, rows);
+    return in_blocks(team, rows.count, tracked, [&](Index first, Index count) {
+      return this->each_expanded(rows.slice(first, count), [&](Index, const Rows<Dense>& row) {
+        return history_.stage(history_.width, row, follower_.active(), tracked.values);
+      });
+    });
+  }
+
+  // A_method, without the ridge. The `write_` forms fill the caller's column-major memory.
+  Square A() {
+    return filled<Square>(this->n_features(), [&](double* to) { write_A(to); });
+  }
+  Weights b() {
+    return filled<Weights>(this->n_outputs(), [&](double* to) { write_b(to); });
+  }
+  // (A_method + R)⁻¹. If that is singular: the inverse on an independent subset of the features,
+  // and zero elsewhere.
+  Square inverse() {
+    return filled<Square>(this->n_features(), [&](double* to) { write_inverse(to); });
+  }
+
+  void write_A(double* to) {
+    detail::Slots<detail::Correction<K>> corrections(this->n_features());
+    history_.write_corrections(options().method, corrections);
+    auto system = summed_system(corrections);
+    system.ridge_weight = 0;
+    write_columns(this->n_features(), to, [&](Index j, double* sum) { system.add_column(j, sum); });
+  }
+
+  void write_b(double* to) {
+    sum_all();
+    write_columns(this->n_outputs(), to, [&](Index output, double* sum) {
+      history_.sums.add_column(this->n_features() + output, 1, sum);
+    });
+  }
+
+  void write_inverse(double* to) {
+    Team team(this->threads());
+    const Index k = this->n_features();
+    const auto& tableau = follower_.complete_tableau(team, history_);
+    for (Index j = 0; j < k; ++j) {
+      double* column = to + tableau.equation(j) * k;
+      const double factor = tableau.active()[j] * current_weight();
+      for (Index i = 0; i < k; ++i) column[i] = factor * tableau.active()[i] * tableau.entry(i, j);
+    }
+  }
+
+  // The weights under another method and ridge, from the same sums.
+  Weights solve(Method method) { return solve(method, ridge()); }
+  Weights solve(Method method, double ridge) {
+    return solve(method, Eigen::Matrix<double, K, 1>::Constant(this->n_features(), ridge));
+  }
+  template <class Vector>
+  Weights solve(Method method, const Eigen::DenseBase<Vector>& ridge) {
+    detail::require(check_ridge(ridge));
+    const Index k = this->n_features();
+    detail::Prior<K, M> prior = history_.prior;
+    for (Index j = 0; j < k; ++j) prior.ridge[j] = ridge(j);
+    detail::Slots<detail::Correction<K>> corrections(k);
+    history_.write_corrections(method, corrections);
+    sum_all();
+    const detail::System<K, M> system{history_.width, this->n_outputs(), history_.sums, corrections,
+                                      prior,          current_weight()};
+    Team team(this->threads());
+    detail::Solution<K, M> solution(k, this->n_outputs());
+    solution.rebuild(team, system);
+    solution.spread_free_weights(team, system);
+    return filled<Weights>(this->n_outputs(), [&](double* to) {
+      for (Index i = 0; i < this->n_outputs(); ++i) std::copy_n(solution.weights[i], k, to + i * k);
+    });
+  }
+
+  // Adds the other's sums, with its open trajectories counted as truncated.
+  void merge(const Estimator& other) { detail::require(try_merge(other)); }
+  Status try_merge(const Estimator& other) {
+    if (const Status status = check_mergeable(other); !status.ok()) return status;
+    Team team(this->threads());
+    follower_.stop();
+    history_.merge(team, other.history_);
+    return {};
+  }
+
+  [[nodiscard]] const Options& options() const { return history_.options; }
+  [[nodiscard]] auto ridge() const { return view(history_.prior.ridge.data()); }
+  [[nodiscard]] auto initial_weights(Index output = 0) const {
+    return view(history_.prior.weights[output]);
+  }
+  [[nodiscard]] const auto& trajectories() const { return history_.trajectories; }
+  // How often the solution was computed afresh from the sums.
+  [[nodiscard]] std::int64_t refactorisations() const { return follower_.rebuilds; }
+  // How many features the data and the ridge tell apart.
+  Index rank() {
+    Team team(this->threads());
+    return follower_.complete_tableau(team, history_).rank();
+  }
+  // Whether feature j has been in any trace (and, under forgetting, not faded away).
+  bool has_seen(Index j) {
+    sum_all();
+    return history_.sums.z_squares[j] > 0;
+  }
+
+ private:
+  static constexpr std::int64_t kKind = 1;
+
+  static Index checked(Index k, const Options& options) {
+    detail::require(check_settings(k, options));
+    return k;
+  }
+
+  template <class Vector>
+  Status check_ridge(const Vector& ridge) const {
+    if (ridge.size() != this->n_features()) return Base::wrong_size("ridge's size", ridge.size());
+    Status status;
+    for (Index j = 0; j < ridge.size() && status.ok(); ++j) {
+      status = detail::check_nonnegative("ridge", ridge(j));
+    }
+    return status;
+  }
+
+  Status check_mergeable(const Estimator& other) const {
+    const auto same = [](const char* name, auto ours, auto theirs) {
+      if (ours == theirs) return Status{};
+      return Status{name, "merging needs equal settings", static_cast<double>(theirs)};
+    };
+    const Options& ours = options();
+    const Options& theirs = other.options();
+    const double forgetting = std::min(ours.forgetting, theirs.forgetting);
+    if (forgetting != 1) return {"forgetting", "sums that forget cannot be merged", forgetting};
+    Status status = detail::first_failure(
+        same("the other's number of features", this->n_features(), other.n_features()),
+        same("the other's outputs", ours.outputs, theirs.outputs),
+        same("the other's gamma", ours.gamma, theirs.gamma),
+        same("the other's lambda", ours.lambda, theirs.lambda),
+        same("the other's method", int(ours.method), int(theirs.method)));
+    for (Index j = 0; j < this->n_features() && status.ok(); ++j) {
+      status = same("the other's ridge", ridge()(j), other.ridge()(j));
+      for (Index i = 0; i < ours.outputs && status.ok(); ++i) {
+        status =
+            same("the other's initial_weights", initial_weights(i)(j), other.initial_weights(i)(j));
+      }
+    }
+    return status;
+  }
+
+  const detail::Grid<M, K>& current_weights() {
+    if (!follower_.is_level(history_)) {
+      Team team(this->threads());
+      follower_.read(team, history_);
+    }
+    return follower_.weights();
+  }
+
+  void end_streams(const std::int64_t* stream) {
+    Team team(this->threads());
+    follower_.catch_up(team, history_);
+    history_.trajectories.end(stream, [&](Index slot) { follower_.forget_trajectory(team, slot); });
+  }
+
+  LSTD_INLINE void begin(Team& team, Index count, Tracked tracked) {
+    if (!tracked) {
+      follower_.expect_unread(count);
+    } else if (!follower_.is_level(history_)) {
+      follower_.read(team, history_);
+    }
+  }
+
+  // How many of `count` rows fit in the epoch, after starting a new one if this one is full.
+  LSTD_INLINE Index epoch_room(Team& team, Index count, bool tracked) {
+    if (LSTD_UNLIKELY(history_.forgetting.room(history_.steps()) <= 0)) {
+      follower_.stop();
+      history_.start_epoch(team);
+      if (tracked) follower_.read(team, history_);
+    }
+    return static_cast<Index>(
+        std::min<std::int64_t>(count, history_.forgetting.room(history_.steps())));
+  }
+
+  // Calls stage(first, count) for runs of rows that fit the block, and tracks each run.
+  template <class Stage>
+  LSTD_INLINE Status in_blocks(Team& team, Index rows, Tracked tracked, Stage stage) {
+    const auto& block = history_.block;
+    for (Index first = 0; first < rows;) {
+      if (block.size == block.capacity) {
+        follower_.catch_up(team, history_);
+        history_.empty_block(team);
+      }
+      const Index count =
+          epoch_room(team, std::min(rows - first, block.capacity - block.size), bool(tracked));
+      const Status status = stage(first, count);
+      if (tracked) {
+        follower_.catch_up(team, history_,
+                           tracked.from(first, this->n_features(), this->n_outputs()));
+      }
+      if (!status.ok()) return detail::shifted(status, first);
+      first += count;
+    }
+    return {};
+  }
+
+  Status sum_traceless(Team& team, const Rows<Sparse>& rows) {
+    history_.empty_block(team);
+    for (Index first = 0; first < rows.count;) {
+      const Index count = epoch_room(team, rows.count - first, false);
+      const Status status = history_.sum_traceless(team, rows.slice(first, count));
+      if (!status.ok()) return detail::shifted(status, first);
+      first += count;
+    }
+    return {};
+  }
+
+  [[nodiscard]] double current_weight() const {
+    return history_.forgetting.weight(history_.steps());
+  }
+
+  // Sums the whole block. The follower goes first, since it may need the sums as of an earlier row.
+  void sum_all() {
+    Team team(this->threads());
+    follower_.catch_up(team, history_);
+    history_.sum_through(team, history_.block.size);
+  }
+
+  detail::System<K, M> summed_system(const detail::Slots<detail::Correction<K>>& corrections) {
+    sum_all();
+    return history_.system(corrections, history_.steps());
+  }
+
+  // Stored column j, as add(j, sum) adds it up, in its true units.
+  template <class Add>
+  void write_columns(Index count, double* to, Add add) {
+    const Index k = this->n_features();
+    const double factor = 1 / current_weight();
+    double* sum = this->scratch();
+    for (Index j = 0; j < count; ++j) {
+      std::fill_n(sum, history_.width.size(), 0.0);
+      add(j, sum);
+      for (Index i = 0; i < k; ++i) to[j * k + i] = factor * sum[i];
+    }
+  }
+
+  template <class Matrix, class Fill>
+  Matrix filled(Index columns, Fill fill) const {
+    Matrix matrix;
+    matrix.resize(this->n_features(), columns);
+    fill(matrix.data());
+    return matrix;
+  }
+
+  [[nodiscard]] auto view(const double* line) const {
+    return Eigen::Map<const Eigen::Matrix<double, K, 1>>(line, this->n_features());
+  }
+
+  void write(detail::Writer& out) {
+    sum_all();
+    history_.write(out, this->scratch());
+    out.integers(follower_.rebuilds);
+  }
+
+  static Status read(detail::Reader& in, std::optional<Estimator>& restored) {
+    Options options;
+    const Index k = detail::History<K, M>::read_settings(in, options);
+    const auto size = static_cast<double>(k);
+    if (!in.holds(size * (size + static_cast<double>(options.outputs)))) return in.damaged();
+    if (const Status status = check_settings(k, options); !status.ok()) return status;
+    const Status status = restored.emplace(k, options).history_.read(in);
+    restored->follower_.rebuilds = in.integer();
+    return status;
+  }
+
+  detail::History<K, M> history_;
+  detail::Follower<K, M> follower_;
+};
+
+}  // namespace lstd

@@ -1,0 +1,153 @@
+// Views of transitions (x, reward, next_x) in the caller's memory, and what makes them valid.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <lstd/options.hpp>
+
+namespace lstd {
+
+// One value for each row. A stride of 0 repeats a value; a null column takes its default.
+template <class T>
+struct Column {
+  const T* data = nullptr;
+  Index stride = 1;
+
+  explicit operator bool() const { return data != nullptr; }
+  const T& operator[](Index row) const { return data[row * stride]; }
+  [[nodiscard]] T get(Index row, T fallback) const { return data ? (*this)[row] : fallback; }
+  [[nodiscard]] Column from(Index row) const { return {data ? &(*this)[row] : nullptr, stride}; }
+};
+
+// Feature vectors of k contiguous numbers, `stride` apart.
+struct Dense {
+  const double* data = nullptr;
+  Index stride = 0;
+
+  [[nodiscard]] const double* row(Index t) const { return data + t * stride; }
+  [[nodiscard]] Dense from(Index t) const { return {row(t), stride}; }
+
+  Status check(const char* name, Index t, Index k) const {
+    for (Index j = 0; j < k; ++j) {
+      if (const Status status = detail::check_size(name, row(t)[j], t); !status.ok()) return status;
+    }
+    return {};
+  }
+};
+
+// Compressed sparse rows, with ascending indices in each.
+struct Sparse {
+  const std::int64_t* offsets = nullptr;
+  const std::int32_t* indices = nullptr;
+  const double* values = nullptr;
+
+  [[nodiscard]] Index begin(Index t) const { return static_cast<Index>(offsets[t]); }
+  [[nodiscard]] Index end(Index t) const { return begin(t + 1); }
+  [[nodiscard]] Sparse from(Index t) const { return {offsets + t, indices, values}; }
+
+  Status check(const char* name, Index t, Index k) const {
+    Index previous = -1;
+    for (Index e = begin(t); e < end(t); ++e) {
+      if (indices[e] <= previous || indices[e] >= k) {
+        return {name, "sparse indices must ascend, and be below the number of features",
+                static_cast<double>(indices[e]), t};
+      }
+      if (const Status status = detail::check_size(name, values[e], t); !status.ok()) return status;
+      previous = indices[e];
+    }
+    return {};
+  }
+
+  [[nodiscard]] double dot(Index t, const double* dense) const {
+    double sum = 0;
+    for (Index e = begin(t); e < end(t); ++e) sum += values[e] * dense[indices[e]];
+    return sum;
+  }
+
+  // dense += factor * row t
+  void add_to(Index t, double factor, double* dense) const {
+    for (Index e = begin(t), last = end(t); e < last; ++e) dense[indices[e]] += factor * values[e];
+  }
+
+  void expand(Index t, Index k, double* dense) const {
+    std::fill_n(dense, k, 0.0);
+    add_to(t, 1, dense);
+  }
+
+  // Whether row t equals row s of `other`. Stored zeros count as absent.
+  [[nodiscard]] bool equals(Index t, const Sparse& other, Index s) const {
+    for (Index a = begin(t), b = other.begin(s);; ++a, ++b) {
+      while (a < end(t) && values[a] == 0) ++a;
+      while (b < other.end(s) && other.values[b] == 0) ++b;
+      if (a == end(t) || b == other.end(s)) return a == end(t) && b == other.end(s);
+      if (indices[a] != other.indices[b] || values[a] != other.values[b]) return false;
+    }
+  }
+};
+
+// Everything about some rows but their features.
+struct Signals {
+  Column<double> reward;  // the first of a row's contiguous rewards
+  Column<bool> terminated;
+  Column<bool> truncated;
+  Column<double> gamma;
+  Column<double> rho;
+  Column<double> step_size;  // TD only
+  Column<std::int64_t> stream;
+  // If given, these stand for the states when deciding whether a row continues a trajectory.
+  Column<std::uint64_t> key;
+  Column<std::uint64_t> next_key;
+
+  [[nodiscard]] Signals from(Index t) const {
+    return {reward.from(t),    terminated.from(t), truncated.from(t), gamma.from(t),   rho.from(t),
+            step_size.from(t), stream.from(t),     key.from(t),       next_key.from(t)};
+  }
+
+  Status check(Index t, Index outputs) const {
+    return detail::first_failure(Dense{reward.data, reward.stride}.check("reward", t, outputs),
+                                 detail::check_fraction("gamma", gamma.get(t, 0), t),
+                                 detail::check_nonnegative("rho", rho.get(t, 0), t),
+                                 detail::check_nonnegative("step_size", step_size.get(t, 0), t));
+  }
+};
+
+// Transitions in time order. Features is Dense or Sparse.
+template <class Features>
+struct Rows : Signals {
+  Index count = 0;
+  Features x;
+  Features next_x;  // ignored in terminated rows
+
+  [[nodiscard]] Rows slice(Index first, Index size) const {
+    return {Signals::from(first), size, x.from(first), next_x.from(first)};
+  }
+
+  Status check_row(Index t, Index k, Index outputs) const {
+    return detail::first_failure(
+        x.check("x", t, k), Signals::check(t, outputs),
+        terminated.get(t, false) ? Status{} : next_x.check("next_x", t, k));
+  }
+};
+
+// Where a call writes what it tracks: for each row, `outputs` values or k × `outputs` weights.
+struct Tracked {
+  double* values = nullptr;   // predicted for x just before learning from its row
+  double* weights = nullptr;  // just after the row; row-major
+
+  explicit operator bool() const { return values != nullptr || weights != nullptr; }
+
+  [[nodiscard]] Tracked from(Index t, Index k, Index outputs) const {
+    return {values ? values + t * outputs : nullptr, weights ? weights + t * k * outputs : nullptr};
+  }
+};
+
+namespace detail {
+
+// The status of a slice that began at row `first`, as seen from the whole.
+inline Status shifted(Status status, Index first) {
+  if (status.row >= 0) status.row += first;
+  return status;
+}
+
+}  // namespace detail
+}  // namespace lstd

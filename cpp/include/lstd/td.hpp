@@ -1,0 +1,241 @@
+// TD(λ), at O(k) a row. With δ = reward + g wᵀnext_x - wᵀx, step size α and y = g_previous λ z:
+//
+//     accumulating   z <- rho (y + x)                       w <- w + α δ z
+//     normalized     z <- rho (y + x / (ε + xᵀx))           w <- w + α δ z
+//     true_online    z <- rho (y + α (1 - rho yᵀx) x)       w <- w + δ z + (wᵀx - v)(z - α rho x)
+//
+// where v is the previous row's wᵀnext_x. If episodic, each trajectory collects its changes to w,
+// and applies them when it ends.
+#pragma once
+
+#include <cmath>
+#include <lstd/detail/learner.hpp>
+#include <numeric>
+
+namespace lstd {
+
+template <int K = Dynamic>
+class TD : public detail::Learner<TD<K>, K, 1> {
+  using Base = detail::Learner<TD, K, 1>;
+  friend Base;
+
+ public:
+  explicit TD(const TDOptions& options) : TD(K, options) {}
+  TD(Index k, const TDOptions& options)
+      : Base(checked(k, options), 1),
+        options_(options),
+        trajectories_(k, options.gamma, options.lambda),
+        weights_(1, k),
+        initial_(1, k) {}
+
+  // What the constructor would throw.
+  static Status check_settings(Index k, const TDOptions& options) {
+    return detail::first_failure(options.check(), Base::check_shape(k, 1));
+  }
+
+  // Before the first row only.
+  template <class Vector>
+  Status set_initial_weights(const Vector& weights) {
+    const Status status = this->take_initial_weights(weights, initial_);
+    if (status.ok()) weights_ = initial_;
+    return status;
+  }
+
+  // Learns from the rows before the first bad or diverging one, and reports that one.
+  Status try_learn(const Rows<Dense>& rows, Tracked tracked = {}) {
+    return detail::with_width<K>(this->n_features(), [&](auto width) {
+      const bool plain = options_.rule == Rule::accumulating && !options_.episodic;
+      return plain ? this->template learn_dense<true>(width, rows, tracked)
+                   : this->template learn_dense<false>(width, rows, tracked);
+    });
+  }
+
+  Status try_learn(const Rows<Sparse>& rows, Tracked tracked = {}) {
+    if (options_.lambda == 0 && options_.rule == Rule::accumulating && !options_.episodic) {
+      return learn_traceless(rows, tracked);
+    }
+    return this->each_expanded(rows, [&](Index t, const Rows<Dense>& row) {
+      return try_learn(row, tracked.from(t, this->n_features(), 1));
+    });
+  }
+
+  [[nodiscard]] const TDOptions& options() const { return options_; }
+  [[nodiscard]] const auto& trajectories() const { return trajectories_; }
+
+ private:
+  static constexpr std::int64_t kKind = 2;
+  static constexpr double kEpsilon = 1e-12;
+  // A TD error this many times every reward and initial value so far is divergence.
+  static constexpr double kRunaway = 1e12;
+
+  struct State : detail::Trajectory<K> {
+    explicit State(Index k) : detail::Trajectory<K>(k), changes(k) {}
+
+    detail::Line<K> changes;
+    double next_value = 0;
+  };
+
+  static Index checked(Index k, const TDOptions& options) {
+    detail::require(check_settings(k, options));
+    return k;
+  }
+
+  // Plain: accumulating and not episodic, so that the compiler can drop the rest.
+  template <bool Plain, Index N>
+  LSTD_NOINLINE Status learn_dense(detail::Width<N> width, const Rows<Dense>& input,
+                                   Tracked tracked) {
+    using detail::load, detail::splat, detail::Vec;
+    const Rows<Dense> rows = input;  // a local copy, which the stores below cannot alias
+    const Rule rule = Plain ? Rule::accumulating : options_.rule;
+    const bool episodic = !Plain && options_.episodic;
+    double* w = weights_[0];
+
+    const auto learn = [&](Index t, const detail::Step& step, State& state, const double* x,
+                           const double* next_x) LSTD_INLINE_LAMBDA {
+      double* z = state.trace.data();
+      const double alpha = rows.step_size.get(t, options_.step_size);
+      // A cut applies the collected changes, after the prediction and before learning.
+      const bool applies = episodic && state.open && !step.continues;
+      Vec value = splat(0);
+      Vec next_value = splat(0);
+      Vec overlap = splat(0);
+      width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+        const Vec weight = applies ? load(w + j) + load(state.changes.data() + j) : load(w + j);
+        value = fma(weight, read(x), value);
+        next_value = fma(weight, read(next_x), next_value);
+        if (!Plain)
+          overlap = fma(rule == Rule::normalized ? read(x) : load(z + j), read(x), overlap);
+      });
+      const double delta =
+          rows.reward[t] + sum(fma(splat(step.discount), next_value, splat(0) - value));
+      if (const Status status = detail::check_trace(width, step, z, x); !status.ok()) return status;
+      largest_target_ = std::max(largest_target_, std::abs(rows.reward[t]));
+      if (LSTD_UNLIKELY(!(std::abs(delta) <= kRunaway * largest_target_))) {
+        const Status status = check_runaway(delta, alpha, initial_size(x) + initial_size(next_x));
+        if (!status.ok()) return status;
+      }
+      if (tracked.values) tracked.values[t] = applies ? value_of(x) : sum(value);
+      if (applies) apply_changes(state);
+
+      double entering = step.rho;  // z <- rho decay z + entering x
+      double along_z = alpha * delta;
+      double along_x = 0;
+      if (rule == Rule::normalized) entering /= kEpsilon + sum(overlap);
+      if (rule == Rule::true_online) {
+        entering *= alpha * (1 - step.rho * step.decay * sum(overlap));
+        const double shift = step.decay == 0 ? 0 : sum(value) - state.next_value;
+        along_z = delta + shift;
+        along_x = -alpha * step.rho * shift;
+        state.next_value = sum(next_value);
+      }
+      double* target = episodic ? state.changes.data() : w;
+      double* expected = state.next_x.data();
+      width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+        const Vec here = read(x);
+        const Vec decayed = fma(splat(step.rho * step.decay), load(z + j), splat(entering) * here);
+        const Vec eligible = zero_below(decayed, detail::kSmallestTrace);
+        const Vec moved = fma(splat(along_z), eligible, load(target + j));
+        store(expected + j, read(next_x));
+        store(z + j, eligible);
+        store(target + j, Plain ? moved : fma(splat(along_x), here, moved));
+      });
+      if (episodic && step.ends) apply_changes(state);
+      if (tracked.weights) std::copy_n(w, width.k, tracked.weights + t * width.k);
+      return Status{};
+    };
+    return trajectories_.advance(width, rows, 1, learn);
+  }
+
+  Status learn_traceless(const Rows<Sparse>& rows, Tracked tracked) {
+    const Index k = this->n_features();
+    double* w = weights_[0];
+    const auto learn = [&](Index t, const detail::Step& step, State& /*state*/) {
+      const double alpha = rows.step_size.get(t, options_.step_size);
+      const double value = rows.x.dot(t, w);
+      const double ahead = step.discount == 0 ? 0 : step.discount * rows.next_x.dot(t, w);
+      const double delta = rows.reward[t] + ahead - value;
+      largest_target_ = std::max(largest_target_, std::abs(rows.reward[t]));
+      if (!(std::abs(delta) <= kRunaway * largest_target_)) {
+        rows.x.expand(t, k, this->scratch());
+        double size = initial_size(this->scratch());
+        if (step.discount != 0) rows.next_x.expand(t, k, this->scratch());
+        size += initial_size(this->scratch());
+        if (const Status status = check_runaway(delta, alpha, size); !status.ok()) return status;
+      }
+      rows.x.add_to(t, alpha * step.rho * delta, w);
+      if (tracked.values) tracked.values[t] = value;
+      if (tracked.weights) std::copy_n(w, k, tracked.weights + t * k);
+      return Status{};
+    };
+    return trajectories_.advance_traceless(rows, 1, this->scratch(), learn);
+  }
+
+  [[nodiscard]] double value_of(const double* x) const {
+    return std::inner_product(x, x + this->n_features(), weights_[0], 0.0);
+  }
+
+  // The most that the initial weights can have contributed to a value.
+  [[nodiscard]] LSTD_NOINLINE double initial_size(const double* x) const {
+    double size = 0;
+    for (Index j = 0; j < this->n_features(); ++j) size += std::abs(initial_[0][j] * x[j]);
+    return size;
+  }
+
+  Status check_runaway(double delta, double alpha, double initial) {
+    largest_target_ = std::max(largest_target_, initial);
+    if (std::abs(delta) <= kRunaway * largest_target_) return {};
+    return {"step_size", "the weights have diverged; try a smaller step size", alpha, 0};
+  }
+
+  void apply_changes(State& state) {
+    const detail::Width<> width{this->n_features()};
+    detail::add_scaled(width, 1, state.changes.data(), weights_[0]);
+    std::fill_n(state.changes.data(), width.size(), 0.0);
+  }
+
+  const detail::Grid<1, K>& current_weights() { return weights_; }
+
+  void end_streams(const std::int64_t* stream) {
+    trajectories_.end(stream, [&](Index slot) { apply_changes(trajectories_[slot]); });
+  }
+
+  void write(detail::Writer& out) const {
+    const Index k = this->n_features();
+    out.integers(k, options_.rule, options_.episodic);
+    out.reals(options_.gamma, options_.lambda, options_.step_size, largest_target_);
+    out.line(initial_[0], k);
+    out.line(weights_[0], k);
+    detail::write_trajectories(out, trajectories_, k, [&](const State& state) {
+      out.reals(state.next_value);
+      out.line(state.changes.data(), k);
+    });
+  }
+
+  static Status read(detail::Reader& in, std::optional<TD>& restored) {
+    const auto k = static_cast<Index>(in.integer());
+    TDOptions options;
+    options.rule = static_cast<Rule>(in.integer());
+    options.episodic = in.integer() != 0;
+    options.gamma = in.real();
+    options.lambda = in.real();
+    options.step_size = in.real();
+    if (!in.holds(static_cast<double>(k))) return in.damaged();
+    if (const Status status = check_settings(k, options); !status.ok()) return status;
+    TD& td = restored.emplace(k, options);
+    td.largest_target_ = in.real();
+    in.line(td.initial_[0], k);
+    in.line(td.weights_[0], k);
+    return detail::read_trajectories(in, td.trajectories_, k, [&](State& state) {
+      state.next_value = in.real();
+      in.line(state.changes.data(), k);
+    });
+  }
+
+  TDOptions options_;
+  detail::Trajectories<K, State> trajectories_;
+  detail::Grid<1, K> weights_;
+  detail::Grid<1, K> initial_;
+  double largest_target_ = 0;
+};
+
+}  // namespace lstd
