@@ -7,11 +7,19 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from lstd._load import load as load
+    from lstd._lstd import LSTD as LSTD
+    from lstd._native import set_num_threads as set_num_threads
+    from lstd._native import show_config as show_config
+    from lstd._td import TD as TD
     from lstd.experience import Transitions as Transitions
     from lstd.experience import collect as collect
 
 # Names are imported on first use, so that `import lstd` and `lstd --help` stay quick.
 _HOME = {
+    "LSTD": "lstd._lstd",
+    "TD": "lstd._td",
+    "set_num_threads": "lstd._native",
+    "show_config": "lstd._native",
     "Transitions": "lstd.experience",
     "collect": "lstd.experience",
     "load": "lstd._load",

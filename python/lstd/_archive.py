@@ -33,6 +33,10 @@ class Archive:
     @classmethod
     def read(cls, path: Path) -> "Archive":
         with open(path, "rb") as file:
+            if file.peek(8).startswith(b"LSTDCKPT"):  # as the C++ library writes it
+                checkpoint = np.fromfile(file, np.uint8)
+                kind = "TD" if checkpoint[16:17].tobytes() == b"\2" else "LSTD"
+                return cls(kind, {}, {"checkpoint": checkpoint})
             try:
                 with np.lib.npyio.NpzFile(file, allow_pickle=False) as members:
                     arrays = dict(members)

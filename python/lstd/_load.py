@@ -26,3 +26,5 @@ def load(path: Path, *, features: Any = None) -> Any:
         return owner._from_archive(archive, features)
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it has no {error}") from error
+    except ValueError as error:
+        raise ValueError(f"cannot load {path}: {error}") from error

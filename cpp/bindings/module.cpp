@@ -1,0 +1,28 @@
+// One copy of this module is built for each instruction set, named by LSTD_MODULE.
+#include "module.hpp"
+
+#include <atomic>
+#include <lstd/detail/simd.hpp>
+
+#include "arrays.hpp"
+
+namespace lstd::python {
+namespace {
+std::atomic<int> threads{1};
+}  // namespace
+
+int thread_limit() { return threads.load(std::memory_order_relaxed); }
+
+}  // namespace lstd::python
+
+PYBIND11_MODULE(LSTD_MODULE, module) {
+  using namespace lstd::python;
+  Numbers::look_up_types();
+  module.attr("lanes") = lstd::detail::kLanes;
+  module.attr("eigen_simd") = Eigen::SimdInstructionSetsInUse();
+  module.def("thread_limit", &thread_limit);
+  module.def("set_thread_limit", [](int limit) { threads = limit; });
+  bind_lstd(module);
+  bind_td(module);
+  bind_observations(module);
+}

@@ -1,0 +1,15 @@
+// The parts of the extension module, one source file each.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace lstd::python {
+
+// How many threads a large product may use.
+int thread_limit();
+
+void bind_lstd(pybind11::module_& module);
+void bind_td(pybind11::module_& module);
+void bind_observations(pybind11::module_& module);
+
+}  // namespace lstd::python

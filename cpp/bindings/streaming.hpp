@@ -1,0 +1,353 @@
+// What LSTD and TD share on the Python side: taking rows, predicting, locking and saving.
+#pragma once
+
+#include <lstd/lstd.hpp>
+#include <optional>
+#include <string>
+
+#include "call.hpp"
+#include "guard.hpp"
+#include "module.hpp"
+#include "observations.hpp"
+
+namespace lstd::python {
+
+// What a call returns, as lstd._streaming numbers it.
+enum Returns : std::uint8_t { kNothing, kValues, kWeights };
+
+// Model is an Estimator or a TD, in a type of the including file's unnamed namespace.
+template <class Model>
+class Streaming {
+ public:
+  explicit Streaming(Model initial) : model(std::move(initial)) {}
+
+  Model model;
+  Guard guard;
+
+  // How the Python class sees the model: `outputs` is -1 for scalar rewards.
+  void describe(Index outputs, py::handle coder, bool scalar_observations) {
+    outputs_ = outputs;
+    if (coder.is_none()) return;
+    coder_ = coder_of(coder);
+    observation_size_ = scalar_observations ? -1 : coder_->tiles.dimensions();
+    const auto active = static_cast<std::size_t>(coder_->tiles.tilings());
+    indices_.resize(2 * active);
+    ones_.assign(active, 1);
+    offsets_ = {0, coder_->tiles.tilings()};
+  }
+
+  // Runs work(model) under the lock, and without the GIL if `flops` is much.
+  template <class Work>
+  LSTD_INLINE auto run(double flops, Work work) {
+    const std::lock_guard<Guard> lock(guard);
+    if (flops < kFlopsToRelease) return work(model);
+    model.set_threads(thread_limit());
+    guard.mark_process();
+    const py::gil_scoped_release release;
+    return work(model);
+  }
+
+  // For reads, which may have to solve first.
+  template <class Work>
+  auto read(Work work) {
+    return run(flops(1), work);
+  }
+
+  // A whole short call, all or nothing. NotImplemented if the Python layer has to take it.
+  py::object quick(Returns returns, PyObject* const* arguments) {
+    Call call;
+    if (!call.x.read(arguments[kX]) || !call.next_x.read(arguments[kNextX])) return declined();
+    if (coder_) return quick_coded(returns, arguments, call);
+    const Index k = model.n_features();
+    const bool single = call.x.dimensions < 2;
+    Rows<Dense> rows;
+    rows.count = single ? 1 : call.x.shape[0];
+    const auto fits = [&](const Numbers& x) {
+      return single ? x.is_one(k) : x.is_many(rows.count, k);
+    };
+    if (!fits(call.x) || !fits(call.next_x) || (!single && !is_short(rows.count)) ||
+        !call.read_signals(arguments, single, rows.count, outputs_, rows)) {
+      return declined();
+    }
+    rows.x = single ? call.x.as_row() : call.x.as_rows();
+    rows.next_x = single ? call.next_x.as_row() : call.next_x.as_rows();
+    return answer(returns, single, rows.count, [&](Tracked tracked) {
+      if (single) return model.try_learn(rows, tracked);
+      return model.learn_all_or_nothing(rows, tracked);
+    });
+  }
+
+  // One chunk of a long call, already in shape: checks it, or learns up to its first bad row.
+  void chunk(bool learn, Index first_row, const py::tuple& parts, const py::object& keys,
+             Returns returns, const py::object& out) {
+    PyObject* const* arguments = PySequence_Fast_ITEMS(parts.ptr());
+    Call call;
+    Signals signals;
+    const auto count = static_cast<Index>(py::len(parts[kReward]));
+    bool understood =
+        parts.size() == kArguments && call.read_signals(arguments, false, count, outputs_, signals);
+    if (!keys.is_none()) {
+      const py::tuple both(keys);
+      understood = understood && Call::read_column(both[0].ptr(), count, signals.key) &&
+                   Call::read_column(both[1].ptr(), count, signals.next_key);
+    }
+    Tracked tracked;
+    if (returns != kNothing) {
+      auto array = py::reinterpret_borrow<Contiguous<double>>(out);
+      const Index each = model.n_outputs() * (returns == kWeights ? model.n_features() : 1);
+      understood = understood && Contiguous<double>::check_(out) && array.size() == count * each;
+      if (understood)
+        (returns == kValues ? tracked.values : tracked.weights) = array.mutable_data();
+    }
+    const auto take = [&](const auto& rows) {
+      if (!understood) throw py::type_error("a chunk of rows is not in the form the core takes");
+      const Status status = run(flops(count), [&](Model& learner) {
+        return learn ? learner.try_learn(rows, tracked) : learner.check(rows);
+      });
+      detail::require(detail::shifted(status, first_row));
+    };
+    if (PyTuple_Check(arguments[kX])) {
+      take(Rows<Sparse>{signals, count, read_sparse(parts[kX], count),
+                        read_sparse(parts[kNextX], count)});
+      return;
+    }
+    const auto features = [&](Numbers& numbers, PyObject* object) {
+      understood = understood && numbers.read(object) && numbers.is_many(count, model.n_features());
+      return understood ? numbers.as_rows() : Dense{};
+    };
+    take(Rows<Dense>{signals, count, features(call.x, arguments[kX]),
+                     features(call.next_x, arguments[kNextX])});
+  }
+
+  // Values of dense features, or of one observation if `raw`. NotImplemented for other input.
+  py::object predict(py::handle object, bool raw, Index first_row) {
+    Numbers x;
+    if (!x.read(object.ptr())) return declined();
+    if (raw) return predict_coded(x);
+    const Index k = model.n_features();
+    const bool single = x.is_one(k);
+    if (!single && !x.is_many(x.shape[0], k)) return declined();
+    const Index count = single ? 1 : x.shape[0];
+    // A long array that needs converting goes in chunks, so that it is never copied whole.
+    if (!single && first_row < 0 && !x.is_in_place() && !is_short(count)) return declined();
+    const Dense rows = single ? x.as_row() : x.as_rows();
+    const double work = flops(1) + detail::flops_of(count, k, model.n_outputs());
+    return with_result(kValues, single, count, [&](Tracked result) {
+      const Status status = run(
+          work, [&](Model& learner) { return learner.try_predict(rows, count, result.values); });
+      detail::require(detail::shifted(status, std::max<Index>(first_row, 0)));
+    });
+  }
+
+  py::object predict_sparse(const py::tuple& parts, Index first_row) {
+    const auto count = static_cast<Index>(py::len(parts[0])) - 1;
+    const Sparse rows = read_sparse(parts, count);
+    return with_result(kValues, false, count, [&](Tracked result) {
+      const Status status =
+          read([&](Model& learner) { return learner.try_predict(rows, count, result.values); });
+      detail::require(detail::shifted(status, first_row));
+    });
+  }
+
+  py::object weights() {
+    return with_result(kWeights, true, 1, [&](Tracked result) {
+      read([&](Model& learner) {
+        using RowMajor = Eigen::Matrix<double, Dynamic, Dynamic, Eigen::RowMajor>;
+        Eigen::Map<RowMajor>(result.weights, learner.n_features(), learner.n_outputs()) =
+            learner.weights();
+      });
+    });
+  }
+
+  // Once, if traces have been of little use.
+  void warn_if_mostly_cut(int stack_level) {
+    constexpr std::int64_t kFewestRows = 10;
+    const Counts& counts = model.counts();
+    if (2 * counts.cut <= counts.steps || counts.steps < kFewestRows) return;
+    if (model.options().lambda == 0 || std::exchange(warned_, true)) return;
+    const char* message =
+        "most rows do not start at the previous row's next_x, so their traces were cut and lam "
+        "has little effect. Give rows in time order, with stream= if trajectories interleave, or "
+        "use lam=0";
+    if (PyErr_WarnEx(PyExc_UserWarning, message, stack_level) != 0) throw py::error_already_set();
+  }
+
+ private:
+  static constexpr double kFlopsToRelease = 1e5;
+
+  static py::object declined() { return py::reinterpret_borrow<py::object>(Py_NotImplemented); }
+
+  [[nodiscard]] double flops(Index count) const {
+    return detail::flops_of(count, model.n_features(), model.work_per_feature());
+  }
+
+  // Short enough to check before learning, and to finish without looking for Ctrl-C.
+  [[nodiscard]] bool is_short(Index count) const {
+    return count * model.n_features() <= 1 << 16 && flops(count) < 1e9;
+  }
+
+  // Makes the result of `count` rows, and has fill(tracked) write it.
+  template <class Fill>
+  LSTD_INLINE py::object with_result(Returns returns, bool single, Index count, Fill fill) {
+    double value = 0;
+    Tracked tracked;
+    py::object result = py::none();
+    const bool scalar = returns == kValues && single && outputs_ < 0;
+    if (scalar) {
+      tracked.values = &value;
+    } else if (returns != kNothing) {
+      std::array<Py_intptr_t, 3> shape{};
+      auto* size = shape.data();
+      if (!single) *size++ = count;
+      if (returns == kWeights) *size++ = model.n_features();
+      if (outputs_ >= 0) *size++ = outputs_;
+      result = new_array(shape.data(), static_cast<int>(size - shape.data()));
+      auto* data = reinterpret_cast<double*>(py::detail::array_proxy(result.ptr())->data);
+      (returns == kValues ? tracked.values : tracked.weights) = data;
+    }
+    fill(tracked);
+    if (scalar) return py::float_(value);
+    return result;
+  }
+
+  template <class Learn>
+  LSTD_INLINE py::object answer(Returns returns, bool single, Index count, Learn learn) {
+    return with_result(returns, single, count, [&](Tracked tracked) {
+      detail::require(run(flops(count), [&](Model& /*model*/) { return learn(tracked); }));
+      warn_if_mostly_cut(2);
+    });
+  }
+
+  py::object quick_coded(Returns returns, PyObject* const* arguments, Call& call) {
+    Rows<Sparse> row;
+    row.count = 1;
+    if (!call.x.is_one(observation_size_) || !call.next_x.is_one(observation_size_) ||
+        !call.read_signals(arguments, true, 1, outputs_, row)) {
+      return declined();
+    }
+    const double* here = call.x.as_row().data;
+    const double* next = row.terminated ? here : call.next_x.as_row().data;
+    if (!coder_->accepts(here) || !coder_->accepts(next)) return declined();
+    const Index size = coder_->tiles.dimensions();
+    const std::array<std::uint64_t, 2> keys{key_of(here, size), key_of(next, size)};
+    row.key = {&keys.front()};
+    row.next_key = {&keys.back()};
+    return answer(returns, true, 1, [&](Tracked tracked) {
+      row.x = encode(here, 0);
+      row.next_x = encode(next, 1);
+      return model.try_learn(row, tracked);
+    });
+  }
+
+  py::object predict_coded(Numbers& observation) {
+    if (!coder_ || !observation.is_one(observation_size_)) return declined();
+    const double* here = observation.as_row().data;
+    if (!coder_->accepts(here)) return declined();
+    return with_result(kValues, true, 1, [&](Tracked result) {
+      detail::require(read(
+          [&](Model& learner) { return learner.try_predict(encode(here, 0), 1, result.values); }));
+    });
+  }
+
+  // Into one of the two scratch rows, under the lock.
+  Sparse encode(const double* observation, Index which) {
+    std::int32_t* indices = indices_.data() + which * coder_->tiles.tilings();
+    coder_->tiles.encode(observation, indices);
+    return {offsets_.data(), indices, ones_.data()};
+  }
+
+  Index outputs_ = -1;
+  std::optional<Coder> coder_;
+  Index observation_size_ = -1;
+  std::array<std::int64_t, 2> offsets_{};
+  std::vector<std::int32_t> indices_;
+  std::vector<double> ones_;
+  bool warned_ = false;
+};
+
+// `quick` as a plain CPython function: pybind11's dispatch would cost more than a small row does.
+template <class Model>
+py::object quick_function(const py::object& owner) {
+  static PyMethodDef method{
+      "quick",
+      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(
+          +[](PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) -> PyObject* {
+            try {
+              if (count != kArguments + 1) throw py::type_error("wrong number of arguments");
+              auto* self = static_cast<Streaming<Model>*>(PyCapsule_GetPointer(capsule, nullptr));
+              const auto returns = static_cast<Returns>(PyLong_AsLong(arguments[0]));
+              return self->quick(returns, arguments + 1).release().ptr();
+            } catch (const std::exception&) {
+              py::detail::try_translate_exceptions();
+              return nullptr;
+            }
+          })),
+      METH_FASTCALL, nullptr};
+  // The capsule keeps the owner alive.
+  const py::capsule self(
+      &owner.cast<Streaming<Model>&>(), nullptr, +[](PyObject* capsule) {
+        Py_XDECREF(static_cast<PyObject*>(PyCapsule_GetContext(capsule)));
+      });
+  PyCapsule_SetContext(self.ptr(), owner.inc_ref().ptr());
+  return py::reinterpret_steal<py::object>(PyCFunction_New(&method, self.ptr()));
+}
+
+template <class Model>
+py::class_<Streaming<Model>> bind_streaming(py::module_& module, const char* name) {
+  using Self = Streaming<Model>;
+  using Bytes = Contiguous<std::uint8_t>;
+  py::class_<Self> bound(module, name, py::module_local());
+  bound.def("describe", &Self::describe)
+      .def("quick_function", &quick_function<Model>)
+      .def("chunk",
+           [](Self& self, bool learn, Index first_row, const py::tuple& parts,
+              const py::object& keys, int returns, const py::object& out) {
+             self.chunk(learn, first_row, parts, keys, static_cast<Returns>(returns), out);
+           })
+      .def("predict", &Self::predict)
+      .def("predict_sparse", &Self::predict_sparse)
+      .def("weights", &Self::weights)
+      .def("shape", [](Self& s) { return std::pair(s.model.n_features(), s.model.n_outputs()); })
+      .def("warn_if_mostly_cut", &Self::warn_if_mostly_cut)
+      .def("__enter__",
+           [](Self& self) {
+             self.guard.lock();
+             self.guard.mark_process();
+           })
+      .def("__exit__", [](Self& self, const py::args& /*exception*/) { self.guard.unlock(); })
+      .def("trace",
+           [](Self& self) {
+             const auto trace = self.run(0, [](Model& model) { return model.trace(); });
+             return Contiguous<double>(trace.size(), trace.data());
+           })
+      .def("end_all", [](Self& self) { self.read([](Model& model) { model.end(); }); })
+      .def("end", [](Self& self,
+                     std::int64_t stream) { self.read([&](Model& model) { model.end(stream); }); })
+      .def("n_steps", [](Self& self) { return self.run(0, [](Model& m) { return m.n_steps(); }); })
+      .def("counts",
+           [](Self& self) {
+             return self.run(0, [](Model& model) {
+               const Counts& counts = model.counts();
+               return py::make_tuple(model.trajectories().count_open(), counts.terminated,
+                                     counts.truncated, counts.ended, counts.cut);
+             });
+           })
+      .def("copy",
+           [](Self& self) { return self.read([](Model& m) { return std::make_unique<Self>(m); }); })
+      .def("assign", [](Self& self, Self& copy) { self.read([&](Model& m) { m = copy.model; }); })
+      .def("checkpoint",
+           [](Self& self) {
+             const std::lock_guard<Guard> lock(self.guard);
+             Bytes bytes(
+                 static_cast<Index>(self.read([](Model& m) { return m.checkpoint_size(); })));
+             self.read([to = bytes.mutable_data()](Model& model) { model.write_checkpoint(to); });
+             return bytes;
+           })
+      .def_static("restore", [](const Bytes& bytes) {
+        return std::make_unique<Self>(
+            Model(Model::restore(bytes.data(), static_cast<std::size_t>(bytes.size()))));
+      });
+  return bound;
+}
+
+}  // namespace lstd::python

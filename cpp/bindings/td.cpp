@@ -1,0 +1,49 @@
+#include <pybind11/eigen.h>
+
+#include "streaming.hpp"
+
+namespace lstd::python {
+namespace {
+
+// In an unnamed namespace, so that objects cannot cross to another instruction set's module.
+struct Model : TD<> {
+  explicit Model(TD<> td) : TD<>(std::move(td)) {}
+
+  [[nodiscard]] static Index work_per_feature() { return 4; }
+
+  // Divergence cannot be foreseen, so this keeps a way back.
+  Status learn_all_or_nothing(const Rows<Dense>& rows, Tracked tracked) {
+    TD<>& now = *this;
+    before_ = now;
+    const Status status = try_learn(rows, tracked);
+    if (!status.ok()) now = *before_;
+    return status;
+  }
+
+ private:
+  std::optional<TD<>> before_;  // kept, so that its memory serves again
+};
+
+using Self = Streaming<Model>;
+
+std::unique_ptr<Self> create(double gamma, double lambda, double step_size, int rule, bool episodic,
+                             const Eigen::VectorXd& initial_weights) {
+  Model model(
+      TD<>(initial_weights.size(), {gamma, lambda, step_size, static_cast<Rule>(rule), episodic}));
+  detail::require(model.set_initial_weights(initial_weights));
+  return std::make_unique<Self>(std::move(model));
+}
+
+py::tuple settings(Self& self) {
+  const TDOptions& options = self.model.options();
+  return py::make_tuple(options.gamma, options.lambda, options.step_size,
+                        static_cast<int>(options.rule), options.episodic);
+}
+
+}  // namespace
+
+void bind_td(py::module_& module) {
+  bind_streaming<Model>(module, "TD").def(py::init(&create)).def("settings", &settings);
+}
+
+}  // namespace lstd::python
