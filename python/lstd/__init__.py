@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from lstd._native import set_num_threads as set_num_threads
     from lstd._native import show_config as show_config
     from lstd._td import TD as TD
+    from lstd.evaluation import Evaluation as Evaluation
+    from lstd.evaluation import evaluate as evaluate
     from lstd.experience import Transitions as Transitions
     from lstd.experience import collect as collect
 
@@ -21,6 +23,8 @@ _HOME = {
     "set_num_threads": "lstd._native",
     "show_config": "lstd._native",
     "Transitions": "lstd.experience",
+    "Evaluation": "lstd.evaluation",
+    "evaluate": "lstd.evaluation",
     "collect": "lstd.experience",
     "load": "lstd._load",
 }

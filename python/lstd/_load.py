@@ -8,6 +8,7 @@ from lstd._types import Path
 
 # Each kind is a class, in the module named, with `_from_archive(archive, features)`.
 _MODULE_OF_KIND = {
+    "Evaluation": "lstd.evaluation",
     "LSTD": "lstd._lstd",
     "TD": "lstd._td",
 }
