@@ -4,10 +4,10 @@ import functools
 import itertools
 import tracemalloc
 
-import harness
 import numpy as np
 from scipy import signal, sparse, special
 
+import harness
 import lstd
 from lstd.evaluation.blocks import block_starts
 from lstd.features import Fourier, OneHot, Tiles

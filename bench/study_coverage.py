@@ -2,13 +2,13 @@
 
 import sys
 
-import harness
 import numpy as np
-from problems import Problem, frozen_lake, groups, ring
 
+import harness
 import lstd
 from lstd import mrp
 from lstd.features import OneHot, Tiles
+from problems import Problem, frozen_lake, groups, ring
 
 
 def problems() -> list[tuple[Problem, float]]:

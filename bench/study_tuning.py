@@ -8,12 +8,12 @@ import itertools
 import sys
 from collections.abc import Sequence
 
-import harness
 import numpy as np
-from problems import Problem, groups, ring
 
+import harness
 import lstd
 from lstd import mrp
+from problems import Problem, groups, ring
 
 LAMBDAS = 0.0, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 1.0
 RIDGES = "minimal", 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0

@@ -1,7 +1,6 @@
 """Maps with a few features equal to 1 and the rest 0."""
 
 import functools
-import importlib
 import math
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
+from lstd._native import core
 from lstd.features._base import BuiltIn, whole_number
 from lstd.features._box import BoxMap
 
@@ -27,7 +27,7 @@ class OneHot(BuiltIn):
 
     @functools.cached_property
     def _coder(self) -> Any:
-        return importlib.import_module("lstd._native").core.TileCoder.one_hot(self.n_features)
+        return core.TileCoder.one_hot(self.n_features)
 
     def transform(self, observations: ArrayLike) -> csr_array:
         states = self._rows(observations)
@@ -52,7 +52,7 @@ class Tiles(BoxMap):
         self._tiles = self._arguments["tiles"] = self._for_each_dimension(tiles, "tiles", 1)
         self._tilings = self._arguments["tilings"] = whole_number(tilings, "tilings")
         self._limited(self._tilings * math.prod(self._tiles), _MAX_FEATURES)
-        self._coder = importlib.import_module("lstd._native").core.TileCoder(
+        self._coder = core.TileCoder(
             self.low.ravel(), self.high.ravel(), np.array(self._tiles, np.int64), self._tilings
         )
         self.n_features = self._coder.n_features
