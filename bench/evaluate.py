@@ -125,7 +125,7 @@ def report() -> str:
         seconds, answers = harness.race(contenders, rounds=2)
         ours, (values, reach) = seconds.pop("lstd"), answers.pop("lstd")
         for their_values, their_reach in answers.values():
-            np.testing.assert_allclose(values, their_values, rtol=1e-5)
+            np.testing.assert_allclose(values, their_values, atol=1e-4)
             np.testing.assert_allclose(reach, their_reach, rtol=0.15)  # lstd refines the quantile
         theirs = min(seconds.values())
         peaks = [peak_megabytes([c[:n] for c in columns], features) for n in (ROWS // 2, ROWS)]

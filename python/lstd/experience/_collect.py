@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from lstd._checks import fraction, whole_number
 from lstd._extras import require
 from lstd._progress import progress
 from lstd.experience._steps import VectorSteps, batch_array, one_array
 from lstd.experience._transitions import Transitions
-from lstd.features._base import whole_number
 
 Policy = Callable[[Any], Any]
 
@@ -40,8 +40,7 @@ def collect(
         raise TypeError(f"env must be a Gymnasium Env or VectorEnv, not {env!r}")
     n_steps = whole_number(n_steps, "n_steps")
     seed = None if seed is None else whole_number(seed, "seed", 0)
-    if not 0 <= repeat <= 1:
-        raise ValueError(f"repeat must be between 0 and 1, not {repeat}")
+    repeat = fraction(repeat, "repeat")
     if repeat and policy is not None:
         raise ValueError("repeat applies to random actions, so it needs policy=None")
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lstd._checks import real_array
 from lstd._types import Flags
 from lstd.experience._steps import batch_array
-from lstd.features._base import real_array
 
 _MAX_REWARD = 1e100
 _VALUES_AT_ONCE = 1 << 18

@@ -4,9 +4,10 @@ import copy
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from lstd._checks import real_array
 from lstd._types import Floats
 
 Features: TypeAlias = "Floats | csr_array"
@@ -74,18 +75,3 @@ def from_spec(spec: dict[str, Any]) -> Any:
     if kind not in BuiltIn._by_name:
         raise ValueError(f"there is no built-in feature map called {kind!r}")
     return BuiltIn._by_name[kind](**arguments)
-
-
-def real_array(values: ArrayLike, name: str) -> NDArray[Any]:
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be real numbers, not {array.dtype}")
-    return array
-
-
-def whole_number(value: object, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return int(value)

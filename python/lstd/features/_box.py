@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lstd._checks import real_array, whole_number
 from lstd._types import Floats
-from lstd.features._base import BuiltIn, real_array, whole_number
+from lstd.features._base import BuiltIn
 
 # Gymnasium marks an unbounded dimension with the largest float32, 3.4e38.
 _UNBOUNDED = 1e38

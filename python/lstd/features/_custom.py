@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, issparse
 
-from lstd.features._base import BuiltIn, FeatureMap, Features, real_array, whole_number
+from lstd._checks import real_array, whole_number
+from lstd.features._base import BuiltIn, FeatureMap, Features
 from lstd.features._dense import Identity
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lstd._checks import whole_number
 from lstd._types import Floats
-from lstd.features._base import BuiltIn, whole_number
+from lstd.features._base import BuiltIn
 from lstd.features._box import BoxMap
 
 _MAX_FEATURES = 1 << 22

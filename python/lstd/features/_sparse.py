@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
+from lstd._checks import whole_number
 from lstd._native import core
-from lstd.features._base import BuiltIn, whole_number
+from lstd.features._base import BuiltIn
 from lstd.features._box import BoxMap
 
 _MAX_FEATURES = np.iinfo(np.int32).max
