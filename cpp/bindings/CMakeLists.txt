@@ -16,7 +16,7 @@ function(lstd_add_module name)
   if(CMAKE_BUILD_TYPE STREQUAL "Release" AND SKBUILD AND NOT MSVC)
     pybind11_strip(${name})
   endif()
-  install(TARGETS ${name} LIBRARY DESTINATION lstd)
+  install(TARGETS ${name} LIBRARY DESTINATION .)
 endfunction()
 
 function(lstd_add_core instruction_set)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from lstd._embedding import get_cmake_dir as get_cmake_dir
+    from lstd._embedding import get_include as get_include
     from lstd._load import load as load
     from lstd._lstd import LSTD as LSTD
     from lstd._native import set_num_threads as set_num_threads
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 _HOME = {
     "LSTD": "lstd._lstd",
     "TD": "lstd._td",
+    "get_cmake_dir": "lstd._embedding",
+    "get_include": "lstd._embedding",
     "set_num_threads": "lstd._native",
     "show_config": "lstd._native",
     "Transitions": "lstd.experience",

@@ -14,9 +14,19 @@ import lstd
 _COMMANDS: list[ModuleType] = []
 
 
+class _PrintCMakeDir(argparse.Action):
+    # The "version" action would wrap a long path.
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(lstd.get_cmake_dir())
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="lstd", description=lstd.__doc__)
     parser.add_argument("--version", action="version", version=lstd.__version__)
+    parser.add_argument(
+        "--cmake-dir", action=_PrintCMakeDir, nargs=0, help="show the folder of the CMake package"
+    )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.add_parser(subparsers)
