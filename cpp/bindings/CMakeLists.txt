@@ -8,6 +8,7 @@ set(sources
     lstd.cpp
     td.cpp
     observations.cpp
+    experiments.cpp
 )
 
 function(lstd_add_module name)

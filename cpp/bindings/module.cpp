@@ -25,4 +25,5 @@ PYBIND11_MODULE(LSTD_MODULE, module) {
   bind_lstd(module);
   bind_td(module);
   bind_observations(module);
+  bind_experiments(module);
 }

@@ -9,6 +9,7 @@ namespace lstd::python {
 int thread_limit();
 
 void bind_lstd(pybind11::module_& module);
+void bind_experiments(pybind11::module_& module);
 void bind_td(pybind11::module_& module);
 void bind_observations(pybind11::module_& module);
 

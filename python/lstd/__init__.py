@@ -33,6 +33,7 @@ _HOME = {
     "load": "lstd._load",
 }
 _SUBMODULES = (
+    "experiments",
     "features",
     "mrp",
     "reference",

@@ -8,14 +8,14 @@ array([1., 2., 3., 4., 5.])
 Features are given as a table with one row for each state.
 """
 
-import bisect
 import functools
-import operator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lstd._checks import fraction, real_array, require_memory, whole_number
+from lstd._native import core
 from lstd._types import Floats
 
 Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
@@ -40,7 +40,7 @@ class Sample(NamedTuple):
 
     def rows(self, features: ArrayLike) -> tuple[Floats, Floats, Floats, Flags, Flags]:
         """The same transitions, with each state replaced by its row of `features`."""
-        table = _real_array("features", features)
+        table = _finite(features, "features")
         x, next_x = table.take(self.state, axis=0), table.take(self.next_state, axis=0)
         return x, self.reward, next_x, self.terminated, self.truncated
 
@@ -69,21 +69,23 @@ class MRP:
         noise: float = 0.0,
         start: ArrayLike = 0,
     ) -> None:
-        moves = _real_array("transitions", transitions)
+        moves = _finite(transitions, "transitions")
         if moves.ndim != 2 or moves.shape[0] != moves.shape[1] or not moves.size:
             raise ValueError(f"transitions must be a square matrix, not of shape {moves.shape}")
         n = self.n_states = len(moves)
-        exits = np.zeros(n) if exits is None else _real_array("exits", exits, (n,))
-        means = _real_array("rewards", rewards, (n, n), (n,))
+        exits = np.zeros(n) if exits is None else _finite(exits, "exits", (n,))
+        means = _finite(rewards, "rewards", (n, n), (n,))
         if exit_rewards is None:
             exit_rewards = means if means.ndim == 1 else np.zeros(n)
-        exit_rewards = _real_array("exit_rewards", exit_rewards, (n,))
-        self.noise = float(_real_array("noise", noise, ()))
+        exit_rewards = _finite(exit_rewards, "exit_rewards", (n,))
+        self.noise = float(_finite(noise, "noise", ()))
         if self.noise < 0:
             raise ValueError(f"noise must be at least 0, not {noise}")
         if np.ndim(start) == 0:
-            start = np.arange(n) == _count("start", start, least=0, most=n - 1)
-        self.start = _distributions("start", _real_array("start", start, (n,)))
+            if whole_number(start, "start", least=0) >= n:
+                raise ValueError(f"start must be a state below {n}, not {start!r}")
+            start = np.arange(n) == start
+        self.start = _distributions("start", _finite(start, "start", (n,)))
 
         # Column n of these two tables is the exit.
         self._outcomes = _distributions("transitions and exits", np.column_stack([moves, exits]))
@@ -137,7 +139,7 @@ class MRP:
         bellman = self._bellman_matrix(gamma)
         root_shares = np.sqrt(self.stationary())[:, None]
         basis = _orthonormalizer(root_shares * table)
-        decay = self._bellman_matrix(gamma * _fraction("lam", lam))
+        decay = self._bellman_matrix(gamma * fraction(lam, "lam"))
         traces = np.linalg.solve(decay.T, root_shares**2 * table @ basis).T
         A, b = traces @ bellman @ (table @ basis), traces @ self.expected_rewards
         return basis @ np.linalg.solve(A, b)
@@ -147,10 +149,11 @@ class MRP:
 
         An episode that reaches `time_limit` rows is truncated. The last episode is left open.
         """
-        n_steps = _count("n_steps", n_steps, least=0)
-        limit = n_steps + 1 if time_limit is None else _count("time_limit", time_limit)
+        n_steps = whole_number(n_steps, "n_steps", least=0)
+        limit = n_steps + 1 if time_limit is None else whole_number(time_limit, "time_limit")
+        require_memory(48 * n_steps, f"a sample of {n_steps:,} rows")
         rng = np.random.default_rng(seed)
-        state, outcome, truncated = _walk(self._cumulative, rng.random((n_steps, 2)), limit)
+        state, outcome, truncated = core.walk(self._cumulative, rng.random((n_steps, 2)), limit)
         reward = self._rewards[state, outcome]
         if self.noise:
             reward += rng.normal(0.0, self.noise, n_steps)
@@ -159,7 +162,7 @@ class MRP:
 
     def feature_table(self, features: ArrayLike) -> Floats:
         """`features` as float64, checked to hold one finite row for each state."""
-        table = _real_array("features", features)
+        table = _finite(features, "features")
         if table.ndim != 2 or len(table) != self.n_states or not table.size:
             raise ValueError(f"features must have shape ({self.n_states}, k), not {table.shape}")
         return table
@@ -171,7 +174,7 @@ class MRP:
         return np.asarray(sums / sums[:, -1:])
 
     def _bellman_matrix(self, gamma: float) -> Floats:
-        if _fraction("gamma", gamma) == 1:
+        if fraction(gamma, "gamma") == 1:
             for states in _closed_sets(self.transitions):
                 if not self.exits[states].any():
                     raise ValueError(
@@ -194,15 +197,18 @@ def random(
     Their probabilities are the gaps between uniform cut points, and each move has a mean reward
     from N(0, 1). With `termination`, each row ends the episode, unrewarded, with that probability.
     """
-    n = _count("n_states", n_states)
-    branching = n if branching is None else _count("branching", branching, most=n)
+    n = whole_number(n_states, "n_states")
+    branching = n if branching is None else whole_number(branching, "branching")
+    if branching > n:
+        raise ValueError(f"branching must be at most n_states ({n}), not {branching}")
+    require_memory(64 * n * n, f"a process of {n:,} states")
     rng = np.random.default_rng(seed)
     successors = rng.random((n, n)).argsort(axis=1)[:, :branching]
     gaps = np.diff(np.sort(rng.random((n, branching - 1))), prepend=0.0, append=1.0)
     transitions = np.zeros((n, n))
     np.put_along_axis(transitions, successors, gaps, axis=1)
     rewards = rng.standard_normal((n, n)) * (transitions > 0)
-    exits = np.full(n, _fraction("termination", termination))
+    exits = np.full(n, fraction(termination, "termination"))
     return MRP(transitions * (1 - termination), rewards, exits=exits, noise=noise)
 
 
@@ -211,7 +217,7 @@ def random_walk(n_states: int = 5) -> MRP:
 
     At γ = 1, state i is worth (i + 1) / (n + 1).
     """
-    n = _count("n_states", n_states, least=2)
+    n = whole_number(n_states, "n_states", least=2)
     transitions = (np.eye(n, k=1) + np.eye(n, k=-1)) / 2
     return MRP(
         transitions,
@@ -228,7 +234,7 @@ def boyan_chain(n_states: int = 13) -> MRP:
     State 1 steps to state 0 at a cost of 2, and state 0 exits. At γ = 1, state i is worth −2i,
     which `boyan_features` can represent exactly.
     """
-    n = _count("n_states", n_states, least=2)
+    n = whole_number(n_states, "n_states", least=2)
     transitions = (np.eye(n, k=-1) + np.eye(n, k=-2)) / 2
     transitions[1, 0] = 1.0
     rewards = np.append([0.0, -2.0], np.full(n - 2, -3.0))
@@ -237,39 +243,24 @@ def boyan_chain(n_states: int = 13) -> MRP:
 
 def boyan_features(n_states: int = 13, n_features: int = 4) -> Floats:
     """Linear interpolation between evenly spaced states, of which the first is the top state."""
-    n, k = _count("n_states", n_states, least=2), _count("n_features", n_features, least=2)
+    n, k = (
+        whole_number(n_states, "n_states", least=2),
+        whole_number(n_features, "n_features", least=2),
+    )
     position = np.linspace(k - 1, 0, n)
     return np.asarray(np.maximum(0.0, 1 - np.abs(position[:, None] - np.arange(k))))
 
 
 def binary_features(n_states: int) -> Floats:
     """The binary digits of 1 … n, each row scaled to unit length."""
-    n = _count("n_states", n_states)
+    n = whole_number(n_states, "n_states")
     return _unit_rows((np.arange(1, n + 1)[:, None] >> np.arange(n.bit_length())) & 1)
 
 
 def random_features(n_states: int, n_features: int = 5, *, seed: Seed = None) -> Floats:
     """Standard normal rows, scaled to unit length: the "non-binary" features of Osogami (2020)."""
-    shape = _count("n_states", n_states), _count("n_features", n_features)
+    shape = whole_number(n_states, "n_states"), whole_number(n_features, "n_features")
     return _unit_rows(np.random.default_rng(seed).standard_normal(shape))
-
-
-def _walk(cumulative: Floats, uniforms: Floats, limit: int) -> tuple[States, States, Flags]:
-    *table, start = cumulative.tolist()
-    states, outcomes, truncated = [], [], np.zeros(len(uniforms), dtype=bool)
-    state = age = 0
-    for row, (restart, move) in enumerate(zip(*uniforms.T.tolist(), strict=True)):
-        if age == 0:
-            state = bisect.bisect(start, restart)
-        states.append(state)
-        state = bisect.bisect(table[state], move)
-        outcomes.append(state)
-        age += 1
-        if state == len(table):
-            age = 0
-        elif age == limit:
-            age, truncated[row] = 0, True
-    return np.array(states, dtype=np.int64), np.array(outcomes, dtype=np.int64), truncated
 
 
 def _closed_sets(transitions: Floats) -> list[NDArray[np.intp]]:
@@ -307,30 +298,11 @@ def _distributions(name: str, table: Floats) -> Floats:
     return np.asarray(table / sums)
 
 
-def _real_array(name: str, value: ArrayLike, *shapes: tuple[int, ...]) -> Floats:
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+def _finite(values: ArrayLike, name: str, *shapes: tuple[int, ...]) -> Floats:
+    array = real_array(values, name).astype(np.float64, copy=False)
     if shapes and array.shape not in shapes:
-        raise ValueError(
-            f"{name} must have shape {' or '.join(map(str, shapes))}, not {array.shape}"
-        )
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN or infinity")
-    return array.astype(np.float64, copy=False)
-
-
-def _fraction(name: str, value: float) -> float:
-    number = float(_real_array(name, value, ()))
-    if not 0 <= number <= 1:
-        raise ValueError(f"{name} must be between 0 and 1, not {value}")
-    return number
-
-
-def _count(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
-    if not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < least or (most is not None and value > most):
-        allowed = f"at least {least}" if most is None else f"between {least} and {most}"
-        raise ValueError(f"{name} must be {allowed}, not {value}")
-    return operator.index(value)
+        allowed = " or ".join(map(str, shapes))
+        raise ValueError(f"{name} must have shape {allowed}, not {array.shape}")
+    if not (np.abs(array) <= 1e100).all():
+        raise ValueError(f"{name} must be finite, and at most 1e100 in size")
+    return array

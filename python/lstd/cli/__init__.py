@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from types import ModuleType
 
 import lstd
+from lstd.cli import demo, reproduce
 
-_COMMANDS: list[ModuleType] = []
+_COMMANDS: list[ModuleType] = [demo, reproduce]
 
 
 class _PrintCMakeDir(argparse.Action):
