@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from lstd import tables as tables
     from lstd._embedding import get_cmake_dir as get_cmake_dir
     from lstd._embedding import get_include as get_include
     from lstd._load import load as load
@@ -37,6 +38,7 @@ _SUBMODULES = (
     "features",
     "mrp",
     "reference",
+    "tables",
 )
 
 __all__ = [*_HOME, *_SUBMODULES]

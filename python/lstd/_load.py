@@ -11,6 +11,7 @@ _MODULE_OF_KIND = {
     "Evaluation": "lstd.evaluation",
     "LSTD": "lstd._lstd",
     "TD": "lstd._td",
+    "TableModel": "lstd.tables",
 }
 
 

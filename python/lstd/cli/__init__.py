@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from types import ModuleType
 
 import lstd
-from lstd.cli import demo, reproduce
+from lstd.cli import demo, fit, predict, reproduce
 
-_COMMANDS: list[ModuleType] = [demo, reproduce]
+_COMMANDS: list[ModuleType] = [fit, predict, demo, reproduce]
 
 
 class _PrintCMakeDir(argparse.Action):

@@ -1,0 +1,118 @@
+"""`lstd fit`: values from a logged table."""
+
+import argparse
+import contextlib
+import csv
+import json
+import pathlib
+from collections.abc import Callable
+from typing import Any
+
+import lstd
+from lstd._extras import require
+from lstd._files import atomic_path
+
+_DESCRIPTION = """Estimate values from a log that has one row for each step: the state, and the
+reward received on leaving it. The next state is in the episode's next row."""
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser("fit", help="values from a log", description=_DESCRIPTION)
+    parser.set_defaults(run=run)
+    parser.add_argument(
+        "logs", nargs="+", metavar="LOG", help="CSV, TSV, Parquet or JSON Lines files, or folders"
+    )
+
+    columns = parser.add_argument_group("columns")
+    columns.add_argument("--reward", required=True, metavar="COL", help="received on leaving")
+    kind = columns.add_mutually_exclusive_group(required=True)
+    kind.add_argument("--state", metavar="COL", help="labels, each of which gets a value")
+    kind.add_argument(
+        "--features",
+        metavar="COL,COL...",
+        type=_names,
+        default=(),
+        help="numbers, each of which gets a weight; an intercept is added",
+    )
+    columns.add_argument("--episode", metavar="COL", help="tells episodes apart (default: one run)")
+    columns.add_argument("--time", metavar="COL", help="orders the rows (default: as they come)")
+    ending = columns.add_mutually_exclusive_group()
+    ending.add_argument("--terminated", metavar="COL", help="true where an episode is over")
+    ending.add_argument(
+        "--episodes-end",
+        choices=("terminated", "truncated"),
+        help="whether every episode is over at its last row, or goes on unseen",
+    )
+    add_decimal(columns)
+    columns.add_argument(
+        "--date-order", choices=("dmy", "mdy", "ymd"), help="for dates that read both ways"
+    )
+
+    settings = parser.add_argument_group("settings")
+    settings.add_argument("--gamma", required=True, type=float, metavar="G", help="discount a row")
+    settings.add_argument(
+        "--lam",
+        type=_number_or("auto"),
+        default="auto",
+        metavar="L",
+        help="lambda, or auto (default)",
+    )
+    settings.add_argument(
+        "--ridge",
+        type=_number_or("minimal", "auto"),
+        default="minimal",
+        metavar="R",
+        help="a number, auto, or minimal (default)",
+    )
+    settings.add_argument(
+        "--scheduler", metavar="local|ADDRESS", help="run on a new or a running Dask cluster"
+    )
+
+    output = parser.add_argument_group("output")
+    output.add_argument("--output", metavar="MODEL", help="save a model for lstd predict")
+    output.add_argument("--plot", metavar="IMAGE", help="draw the values, as PNG, SVG or PDF")
+    output.add_argument("--json", action="store_true", help="print JSON in place of a table")
+
+
+def add_decimal(parser: Any) -> None:
+    parser.add_argument(
+        "--decimal", choices=("point", "comma"), help="for numbers that read both ways, as 1,234"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    options = vars(arguments).copy()
+    _, logs, output, plot, as_json = map(options.pop, ("run", "logs", "output", "plot", "json"))
+    from lstd.tables._sources import refuse_to_overwrite
+
+    refuse_to_overwrite(logs, [output, plot])
+    figure = _new_figure(plot) if plot else None
+    # Entered first, so that a bad path is refused before the work, and a failure writes neither.
+    with contextlib.ExitStack() as stack:
+        model_path, plot_path = (p and stack.enter_context(atomic_path(p)) for p in (output, plot))
+        model = lstd.tables.fit(logs, **options)
+        if model_path:
+            model.save(model_path)
+        if figure:
+            model.plot(figure.subplots())
+            figure.savefig(plot_path, dpi=150)
+    print(json.dumps(model.to_dict(), indent=2) if as_json else model)
+
+
+def _new_figure(path: str) -> Any:
+    figure = require("matplotlib.figure", "plot").Figure(layout="constrained")
+    if pathlib.Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise ValueError(f"cannot draw {path}: end its name in .png, .svg or .pdf")
+    return figure
+
+
+def _names(text: str) -> list[str]:
+    """Names separated by commas. One that holds a comma is in double quotes, as in CSV."""
+    return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]
+
+
+def _number_or(*words: str) -> Callable[[str], float | str]:
+    def number(text: str) -> float | str:
+        return text if text in words else float(text)
+
+    return number

@@ -1,0 +1,18 @@
+"""Values from logged tables: what `lstd fit` and `lstd predict` run (docs/logs.md).
+
+A log goes through these modules in turn:
+
+    _sources, _table, _delimited   find the files and frames, and open each in DuckDB
+    _survey                        states, and how numbers and dates are written
+    _cells, _records               cells to checked records
+    _split, _partition, _spool     records dealt out by episode, and sorted
+    _steps, _successors, _passes   rows as features, where cut rows lead, and the evaluation
+    _model, _export                the result, and its predictions
+
+`_log` drives them, on threads (`_local`) or on a cluster (`_dask`).
+"""
+
+from lstd.tables._log import Log, fit, read
+from lstd.tables._model import TableModel
+
+__all__ = ["Log", "TableModel", "fit", "read"]

@@ -1,0 +1,89 @@
+"""DuckDB sessions, and moving columns between them and NumPy."""
+
+import contextlib
+import dataclasses
+import pathlib
+import tempfile
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lstd._extras import require
+
+
+class _Extra:
+    """A module that is imported on first use, so that a saved model opens without it."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(require(self._module, "tables"), name)
+
+
+duckdb, arrow = _Extra("duckdb"), _Extra("pyarrow")
+
+# Past this, DuckDB's sorts and groupings go to disk.
+_MEMORY_LIMIT = "384MB"
+
+
+@dataclasses.dataclass(frozen=True)
+class Session:
+    """A private database, and a folder for scratch files that goes with it."""
+
+    db: Any
+    scratch: pathlib.Path
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return list(self.db.sql(query).fetchall())
+
+    def batches(self, query: str, n_rows: int) -> Generator[Any, None, None]:
+        """The result as Arrow record batches, in order, without holding all of it."""
+        with self.db.sql(query).to_arrow_reader(n_rows) as reader:
+            yield from reader
+
+
+@contextlib.contextmanager
+def session(threads: int = 1) -> Iterator[Session]:
+    with tempfile.TemporaryDirectory(prefix="lstd-") as scratch:
+        settings = {
+            "threads": str(threads),
+            "memory_limit": _MEMORY_LIMIT,
+            "temp_directory": scratch,
+            "autoinstall_known_extensions": "false",
+        }
+        with duckdb.connect(config=settings) as db:
+            db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            yield Session(db, pathlib.Path(scratch))
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+# Arrow's usual conversions import pandas, which takes longer than fitting a small log.
+
+
+def to_numpy(column: Any) -> NDArray[Any]:
+    """A view of an Arrow column of numbers that has no nulls."""
+    return np.from_dlpack(column)
+
+
+def to_batch(columns: dict[str, NDArray[Any]]) -> Any:
+    """An Arrow record batch of these columns. Structured items become blobs."""
+    arrays = []
+    for values in columns.values():
+        kind = (
+            arrow.binary(values.itemsize)
+            if values.dtype.names
+            else arrow.from_numpy_dtype(values.dtype)
+        )
+        data = arrow.py_buffer(np.ascontiguousarray(values).view(np.uint8))
+        arrays.append(arrow.Array.from_buffers(kind, len(values), [None, data]))
+    return arrow.RecordBatch.from_arrays(arrays, list(columns))
