@@ -26,6 +26,7 @@ TEST_CASE("bad settings are refused before any allocation") {
 TEST_CASE("a bad row leaves the estimator as it was") {
   const auto check_refusals = [](auto learner) {
     learn_all(learner, random_transitions(kFixed, 10));
+    learner.weights();  // a checkpoint counts the refactorisation of the first read
     const auto before = learner.checkpoint();
     const VectorXd good = VectorXd::Ones(kFixed);
     const VectorXd too_short = VectorXd::Ones(kFixed - 1);
