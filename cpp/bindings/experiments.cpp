@@ -34,38 +34,62 @@ py::tuple walk(const Doubles& cumulative, const Doubles& uniforms, Index time_li
   return py::make_tuple(states, outcomes, truncated);
 }
 
-// The errors summed within each window of rows, as (method, window, setting). The number of
-// settings is a multiple of the number of lanes.
-Doubles sweep(const py::tuple& features, Index n_states, Index k, const py::tuple& factor,
-              const Doubles& target, double gamma, const Integers& states, const Doubles& rewards,
-              const Integers& next_states, const Contiguous<bool>& terminated,
-              const Doubles& lambdas, const Doubles& ridges, const Integers& window_ends) {
-  const Index rank = target.size();
+struct SweepRun {
+  const std::int64_t* state;
+  const double* reward;
+  const std::int64_t* next_state;
+  const bool* terminated;
+  Index n_windows;
+  const std::int64_t* window_ends;
+};
+
+// Sums the errors of one register of settings within each window, into out[window][method].
+// K is the first size to try: few features get loops of a fixed length.
+template <Index K = 2>
+void sweep_lanes(const detail::SweepProblem& problem, const SweepRun& run, const double* lambda,
+                 const double* ridge, double* out) {
+  if constexpr (K != Dynamic) {
+    constexpr Index kNext = K < 8 ? K + 1 : Dynamic;
+    if (problem.k != K) {
+      sweep_lanes<kNext>(problem, run, lambda, ridge, out);
+      return;
+    }
+  }
+  detail::Sweep<K> sweep(problem, detail::load(lambda), detail::load(ridge));
+  for (Index window = 0, t = 0; window < run.n_windows; ++window) {
+    detail::SweepErrors errors;
+    for (; t < run.window_ends[window]; ++t) {
+      sweep.learn(run.state[t], run.reward[t], run.terminated[t]);
+      sweep.add_errors(run.next_state[t], errors);
+    }
+    for (const detail::Vec& sum : {errors.boyan, errors.uncorrected, errors.mixed}) {
+      detail::store(out, sum);
+      out += kLanes;
+    }
+  }
+}
+
+// `lambdas` and `ridges` are (register, lane), and the result is (register, window, method, lane).
+Doubles sweep(const Doubles& features, const py::tuple& sparse_features, const Doubles& factor,
+              const py::tuple& sparse_factor, const Doubles& target, double gamma,
+              const Integers& state, const Doubles& reward, const Integers& next_state,
+              const Contiguous<bool>& terminated, const Integers& window_ends,
+              const Doubles& lambdas, const Doubles& ridges) {
   const detail::SweepProblem problem{
-      k, gamma, read_sparse(features, n_states), rank, read_sparse(factor, rank), target.data()};
-  const auto state = states.unchecked<1>();
-  const auto reward = rewards.unchecked<1>();
-  const auto next_state = next_states.unchecked<1>();
-  const auto ends = terminated.unchecked<1>();
-  const auto window_end = window_ends.unchecked<1>();
-  const auto lambda = lambdas.unchecked<1>();
-  const auto ridge = ridges.unchecked<1>();
-  Doubles result({Index{3}, Index{window_ends.size()}, Index{lambdas.size()}});
-  auto sums = result.mutable_unchecked<3>();
+      features.shape(1),
+      gamma,
+      {features.data(), read_sparse(sparse_features, features.shape(0))},
+      factor.shape(0),
+      {factor.data(), read_sparse(sparse_factor, factor.shape(0))},
+      target.data()};
+  const SweepRun run{state.data(),      reward.data(),      next_state.data(),
+                     terminated.data(), window_ends.size(), window_ends.data()};
+  const Index registers = lambdas.shape(0);
+  Doubles result({registers, run.n_windows, Index{3}, kLanes});
   {
     const py::gil_scoped_release unlocked;
-    for (Index first = 0; first + kLanes <= lambda.size(); first += kLanes) {
-      detail::Sweep sweep(problem, detail::load(&lambda(first)), detail::load(&ridge(first)));
-      for (Index window = 0, t = 0; window < window_end.size(); ++window) {
-        detail::SweepErrors errors;
-        for (; t < window_end(window); ++t) {
-          sweep.learn(state(t), reward(t), ends(t));
-          sweep.add_errors(next_state(t), errors);
-        }
-        detail::store(&sums(0, window, first), errors.boyan);
-        detail::store(&sums(1, window, first), errors.uncorrected);
-        detail::store(&sums(2, window, first), errors.mixed);
-      }
+    for (Index i = 0; i < registers; ++i) {
+      sweep_lanes(problem, run, lambdas.data(i), ridges.data(i), result.mutable_data(i));
     }
   }
   return result;

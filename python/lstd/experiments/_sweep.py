@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 Name = TypeVar("Name", bound=str)
 
-# The shared recursion loses about log10(|x|² / ridge) digits. Smaller ridges go to `lstd.LSTD`.
-_SMALLEST_RELATIVE_RIDGE = 1e-7
+# The shared recursion loses up to log10(rows |x|² / ridge) digits. Past 9, `lstd.LSTD` is used.
+_SMALLEST_RELATIVE_RIDGE = 1e-9
 # Rows × settings × k² in one task: milliseconds, so that threads balance and Ctrl-C is heard.
 _TASK_WORK = 50_000_000
 
@@ -163,13 +163,15 @@ class _Runner:
         self.process, self.features, self.gamma = process, features, gamma
         self.methods, self.steps = methods, steps
         self.metric = RelativeError(process, features, gamma)
-        self.smallest_ridge = _SMALLEST_RELATIVE_RIDGE * np.square(features).sum(axis=1).max()
+        largest_sum = steps[-1] * np.square(features).sum(axis=1).max()
+        self.smallest_ridge = _SMALLEST_RELATIVE_RIDGE * largest_sum
         k = features.shape[1]
         require_memory(8 * core.lanes * core.thread_limit() * k * k, f"a sweep of {k:,} features")
-        table, factor = (
-            sparse_chunk(matrix, 0, len(matrix)) for matrix in (features, self.metric.factor)
+        factor = self.metric.factor
+        self.tables = (
+            *(np.ascontiguousarray(features), sparse_chunk(features, 0, len(features))),
+            *(np.ascontiguousarray(factor), sparse_chunk(factor, 0, len(factor))),
         )
-        self.problem = table, *features.shape, factor, self.metric.target, float(gamma)
 
     def groups(self, settings: Floats) -> list[NDArray[np.intp]]:
         """The indices of `settings`, split into the tasks of one run."""
@@ -184,9 +186,12 @@ class _Runner:
         sample = self.process.sample(self.steps[-1], seed)
         if settings[0, 1] < self.smallest_ridge:
             return np.array([[self._one(sample, method, *settings[0])] for method in self.methods])
-        lams, ridges = np.pad(settings, [(0, -len(settings) % core.lanes), (0, 0)], "edge").T.copy()
-        sums = core.sweep(*self.problem, *sample[:4], lams, ridges, self.steps)
-        sums = sums.transpose(0, 2, 1)[:, : len(settings)]
+        # The last register is filled up with repeats.
+        registers = -(-len(settings) // core.lanes)
+        lams, ridges = (np.resize(column, (registers, core.lanes)) for column in settings.T)
+        problem = *self.tables, self.metric.target, float(self.gamma)
+        sums = core.sweep(*problem, *sample[:4], self.steps, lams, ridges).transpose(2, 0, 3, 1)
+        sums = sums.reshape(len(METHODS), -1, len(self.steps))[:, : len(settings)]
         sums[np.isnan(sums)] = np.inf  # Boyan's and Mixed's matrices can be exactly singular.
         return sums[[METHODS.index(method) for method in self.methods]]
 

@@ -27,7 +27,7 @@ class Setting(NamedTuple):
 
 GAMMA = 0.99
 LAMS = np.array([*range(0, 90, 10), *range(90, 101)]) / 100
-RIDGES: Floats = 2.0 ** np.arange(-8, 9)
+RIDGES = np.array([2.0**power for power in range(-8, 9)])
 PROCESSES = {
     "small": Setting(10, 3, 0.1, 100),
     "large": Setting(100, 10, 0.1, 1000),

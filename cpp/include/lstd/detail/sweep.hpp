@@ -20,13 +20,19 @@
 
 namespace lstd::detail {
 
+// One matrix in both forms. `dense` is row-major.
+struct SweepTable {
+  const double* dense = nullptr;
+  Sparse sparse;
+};
+
 struct SweepProblem {
   Index k = 0;
   double gamma = 0;
-  Sparse features;  // one row for each state
+  SweepTable features;  // one row for each state
   // The error of weights w is |factor w - target|^2, which has `rank` terms.
   Index rank = 0;
-  Sparse factor;
+  SweepTable factor;
   const double* target = nullptr;
 };
 
@@ -36,6 +42,7 @@ struct SweepErrors {
   Vec mixed = splat(0);
 };
 
+template <Index K>
 class Sweep {
  public:
   Sweep(const SweepProblem& problem, Vec lambda, Vec ridge)
@@ -49,12 +56,12 @@ class Sweep {
     for (Index i = 0; i < problem.k; ++i) inverse_[i * problem.k + i] = splat(1) / ridge;
   }
 
-  void learn(Index state, double reward, bool terminated) {
-    const Index k = problem_.k;
-    Vec* const gain = &gains_[pending_ * k];
+  LSTD_INLINE void learn(Index state, double reward, bool terminated) {
+    const Index k = size();
+    Vec* const gain = &gains_[pending() * k];
     Vec* const weights = weights_.data();
     Vec* const direction = direction_.data();
-    multiply(state, gain, &rows_[pending_ * k]);
+    multiply(state, gain, &rows_[pending() * k]);
     const Vec decay = splat(problem_.gamma) * lambda_;
     const Vec bootstrap = splat(problem_.gamma) - decay;
     for (Index i = 0; i < k; ++i) {
@@ -70,11 +77,11 @@ class Sweep {
       weights[i] = weights[i] + splat(reward) * direction[i] - gain[i] * value;
     }
     if (terminated) std::fill_n(direction, k, splat(0));
-    if (++pending_ == kBatch) apply_pending();
+    if (kBatch == 1 || ++pending_ == kBatch) apply_pending();
   }
 
   // By Sherman-Morrison, each corrected solution is weights + shift * direction.
-  void add_errors(Index next_state, SweepErrors& total) const {
+  LSTD_INLINE void add_errors(Index next_state, SweepErrors& total) const {
     const Vec* const weights = weights_.data();
     const Vec* const direction = direction_.data();
     const auto ahead = dots(problem_.features, next_state, weights, direction);
@@ -94,39 +101,52 @@ class Sweep {
   }
 
  private:
-  // Rank-one updates are applied this many at a time, to make fewer passes over the inverse.
-  static constexpr Index kBatch = 4;
+  // Rank-one updates are applied this many at a time, to make fewer passes over a large inverse.
+  static constexpr Index kBatch = K == Dynamic ? 4 : 1;
+
+  [[nodiscard]] Index size() const { return K == Dynamic ? problem_.k : K; }
+  [[nodiscard]] Index pending() const { return kBatch > 1 ? pending_ : 0; }
+
+  // Calls visit(j, table(row, j)). Zeros are skipped, unless the loop is short enough to unroll.
+  template <class Visit>
+  LSTD_INLINE static void for_each_entry(const SweepTable& table, Index row, const Visit& visit) {
+    if constexpr (K == Dynamic) {
+      for (Index e = table.sparse.begin(row), last = table.sparse.end(row); e < last; ++e) {
+        visit(table.sparse.indices[e], splat(table.sparse.values[e]));
+      }
+    } else {
+      LSTD_UNROLL
+      for (Index j = 0; j < K; ++j) visit(j, splat(table.dense[row * K + j]));
+    }
+  }
 
   // The product of one row of `table` with each of `vectors`.
   template <class... Vectors>
-  LSTD_INLINE static std::array<Vec, sizeof...(Vectors)> dots(const Sparse& table, Index row,
-                                                              const Vectors*... vectors) {
+  LSTD_INLINE static auto dots(const SweepTable& table, Index row, const Vectors*... vectors) {
     std::array<Vec, sizeof...(Vectors)> products{};
-    for (Index e = table.begin(row), last = table.end(row); e < last; ++e) {
-      const Vec x = splat(table.values[e]);
+    for_each_entry(table, row, [&](Index j, Vec x) LSTD_INLINE_LAMBDA {
       std::size_t i = 0;
-      ((products[i] = fma(x, vectors[table.indices[e]], products[i]), ++i), ...);
-    }
+      ((products[i] = fma(x, vectors[j], products[i]), ++i), ...);
+    });
     return products;
   }
 
   // column = P x and row = x^T P, where x holds the features of `state`.
-  void multiply(Index state, Vec* column, Vec* row) const {
-    const Index k = problem_.k;
-    const Sparse features = problem_.features;
+  LSTD_INLINE void multiply(Index state, Vec* column, Vec* row) const {
+    const Index k = size();
+    const SweepTable features = problem_.features;
     const Vec* const inverse = inverse_.data();
     for (Index i = 0; i < k; ++i) {
       Vec across = splat(0);
       Vec down = splat(0);
-      for (Index e = features.begin(state), last = features.end(state); e < last; ++e) {
-        const Index j = features.indices[e];
-        across = fma(splat(features.values[e]), inverse[i * k + j], across);
-        down = fma(splat(features.values[e]), inverse[j * k + i], down);
-      }
+      for_each_entry(features, state, [&](Index j, Vec x) LSTD_INLINE_LAMBDA {
+        across = fma(x, inverse[i * k + j], across);
+        down = fma(x, inverse[j * k + i], down);
+      });
       column[i] = across;
       row[i] = down;
     }
-    for (Index update = 0; update < pending_; ++update) {
+    for (Index update = 0; update < pending(); ++update) {
       const Vec* const old_gain = &gains_[update * k];
       const Vec* const old_row = &rows_[update * k];
       const auto [along_gain, along_row] = dots(features, state, old_gain, old_row);
@@ -137,8 +157,8 @@ class Sweep {
     }
   }
 
-  void apply_pending() {
-    const Index k = problem_.k;
+  LSTD_INLINE void apply_pending() {
+    const Index k = size();
     const Vec* const rows = rows_.data();
     for (Index i = 0; i < k; ++i) {
       Array<Vec, kBatch> gains;
@@ -157,11 +177,11 @@ class Sweep {
 
   Vec lambda_;
   SweepProblem problem_;
-  Buffer<Vec, Dynamic> inverse_;  // row-major
-  Buffer<Vec, Dynamic> weights_;
-  Buffer<Vec, Dynamic> direction_;
-  Buffer<Vec, Dynamic> gains_;  // k for each pending update
-  Buffer<Vec, Dynamic> rows_;   // likewise
+  Buffer<Vec, if_fixed(K, K* K)> inverse_;  // row-major
+  Buffer<Vec, K> weights_;
+  Buffer<Vec, K> direction_;
+  Buffer<Vec, K> gains_;  // k for each pending update
+  Buffer<Vec, K> rows_;   // likewise
   Index pending_ = 0;
 };
 
