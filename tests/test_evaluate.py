@@ -127,7 +127,7 @@ def test_features_are_made_in_chunks():
     data = lstd.Transitions(np.zeros(n, np.int8), 1, np.zeros(n, np.int8))
     ones = lambda obs: sizes.append(len(obs)) or np.ones((len(obs), 1))  # noqa: E731
     assert lstd.evaluate(data, ones, gamma=0.5, lam=0).weights == pytest.approx([2])
-    assert max(sizes) <= 1 << 15
+    assert max(sizes) <= 30_000
 
 
 def test_blocks_are_whole_episodes_unless_one_is_long():

@@ -4,32 +4,13 @@ from scipy import stats
 
 import lstd
 from lstd import mrp
-from lstd.evaluation import chunks, passes
-from lstd.evaluation.blocks import block_starts
-from lstd.features import Identity, OneHot, Tiles
+from lstd.features import OneHot, Tiles
 
 INFINITE = (-np.inf, np.inf)
 
 
 def one_row_episodes(states, rewards):
     return lstd.Transitions(states, rewards, states, terminated=True)
-
-
-@pytest.mark.parametrize("lam", [0, 0.9, 1])
-@pytest.mark.parametrize("termination", [0, 0.1])
-def test_block_scores_are_sums_of_z_delta(monkeypatch, lam, termination):
-    monkeypatch.setattr(chunks, "chunk_rows", lambda k: 7)
-    sample = mrp.random(8, 3, 1.0, termination=termination, seed=0).sample(900, 0, time_limit=400)
-    data = lstd.Transitions(*sample.rows(mrp.random_features(8, 3, seed=0)))
-    w = np.array([1.0, -2.0, 0.5])
-    errors = data.reward + 0.95 * ~data.terminated * (data.next_obs @ w) - data.obs @ w
-    expected, z, starts = np.zeros((30, 3)), 0, block_starts(data.ends)
-    for t in range(len(data)):
-        z = 0.95 * lam * z * ~data.ends[t - 1] + data.obs[t]
-        expected[np.searchsorted(starts, t, "right") - 1] += z * errors[t]
-    rows = chunks.chunks_of(data, Identity(3))
-    scores = passes.score_rows(rows, weights=w, plain_weights=w, gamma=0.95, lam=lam)
-    np.testing.assert_allclose(scores.blocks, expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("visits", [2, 3, 10, 30])

@@ -8,6 +8,7 @@ set(sources
     lstd.cpp
     td.cpp
     observations.cpp
+    batch.cpp
     experiments.cpp
 )
 

@@ -25,5 +25,6 @@ PYBIND11_MODULE(LSTD_MODULE, module) {
   bind_lstd(module);
   bind_td(module);
   bind_observations(module);
+  bind_batch(module);
   bind_experiments(module);
 }

@@ -12,5 +12,6 @@ void bind_lstd(pybind11::module_& module);
 void bind_experiments(pybind11::module_& module);
 void bind_td(pybind11::module_& module);
 void bind_observations(pybind11::module_& module);
+void bind_batch(pybind11::module_& module);
 
 }  // namespace lstd::python

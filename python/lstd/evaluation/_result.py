@@ -60,9 +60,8 @@ class Evaluation:
         lam: float,
         ridge: Ridge,
     ) -> "Evaluation":
-        moments = scores.return_moments / scores.return_moments[0, 0]
-        missed, variance = max(moments[2, 2], 0), moments[1, 1] - moments[0, 1] ** 2
-        rounding = 1e-14 * moments[1, 1]
+        mean, mean_square, missed = scores.return_sums / sums.rows.sum()
+        missed, variance, rounding = max(missed, 0), mean_square - mean**2, 1e-12 * mean_square
         return cls(
             features,
             solution.weights,

@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lstd._progress import progress
+from lstd._rows import sparse_chunk
 from lstd._types import Flags, Floats
 from lstd.evaluation.blocks import block_starts
 from lstd.experience import Transitions
+from lstd.features import Identity
 from lstd.features._base import FeatureMap, Features
 
 Part = TypeVar("Part")
+Packed = tuple[Any, ...]
 
 
 class Chunk(NamedTuple):
@@ -34,8 +37,9 @@ class Chunk(NamedTuple):
     block: int
 
     @property
-    def ends(self) -> Flags:
-        return self.terminated | self.truncated
+    def is_open(self) -> bool:
+        """Whether its last trajectory goes on in the next chunk."""
+        return not (self.terminated[-1] or self.truncated[-1])
 
 
 class Source(Protocol):
@@ -49,12 +53,15 @@ class Source(Protocol):
 
 def chunk_rows(k: int) -> int:
     """Few enough rows of k features to stay in the cache, and enough to fill a matrix product."""
-    return min(max((1 << 18) // k, 1024), 1 << 15)
+    return min(max(250_000 // k, 1000), 30_000)
 
 
 def chunks_of(data: Transitions, features: FeatureMap) -> Iterator[Chunk]:
     """The rows of `data`. Each observation is mapped once, however many rows it is part of."""
-    step = chunk_rows(features.transform(data.obs[:1]).size)
+    step = chunk_rows(max(1, features.transform(data.obs[:1]).size))
+    transform = features.transform
+    if isinstance(features, Identity) and data.obs.ndim == 2:
+        transform = np.asarray  # the rows have been checked already
     spans = [
         (block, start, min(start + step, stop))
         for block, (first, stop) in enumerate(itertools.pairwise(block_starts(data.ends)))
@@ -65,37 +72,47 @@ def chunks_of(data: Transitions, features: FeatureMap) -> Iterator[Chunk]:
         truncated = data.ends[start:stop] & ~terminated
         final_rows = start + np.flatnonzero(truncated)
         with rows_numbered(range(start, stop)):
-            x = features.transform(data.obs[start:stop])
+            x = transform(data.obs[start:stop])
         with rows_numbered(final_rows):
-            final_x = features.transform(data.next_obs[final_rows])
+            final_x = transform(data.next_obs[final_rows])
         yield Chunk(x, data.reward[start:stop], terminated, truncated, final_x, block)
 
 
-def with_following(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Features]]:
-    """Each chunk that has rows, and the row of `x` after it: any row, for the last chunk."""
+def packed_chunks(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Packed]]:
+    """Each chunk that has rows, with its `packed` form. This reads one chunk ahead."""
     held = None
     for chunk in chunks:
         if len(chunk.reward):
             if held is not None:
-                yield held, chunk.x[:1]
+                yield held, packed(held, chunk.x)
             held = chunk
     if held is not None:
-        if not held.ends[-1]:
+        if held.is_open:
             raise ValueError("the last row of a partition must be terminated or truncated")
-        yield held, held.x[:1]
+        yield held, packed(held, held.x)
 
 
-def successors(rows: Any, following: Any, final: Any, truncated: Flags) -> Any:
-    """`rows` moved up by one, ending with `following`, and with `final` at the truncated rows."""
-    n = rows.shape[0]
-    if sparse.issparse(rows):
-        parts: list[Any] = [rows, following, final]
-        index = np.arange(1, n + 1)
-        index[truncated] = n + 1 + np.arange(final.shape[0])
-        return sparse.csr_array(sparse.vstack(parts, format="csr"))[index]
-    moved = np.concatenate([rows[1:], following])
-    moved[np.flatnonzero(truncated)] = final
-    return moved
+def packed(chunk: Chunk, following_x: Features) -> Packed:
+    """The chunk as the core takes it. If it is open, it leads to the first of `following_x`."""
+    n = len(chunk.reward)
+    finals: list[Any] = [chunk.final_x, following_x[:1]] if chunk.is_open else [chunk.final_x]
+    x: Any
+    final_x: Any
+    if sparse.issparse(chunk.x):
+        final_x = sparse.vstack([sparse.csr_array(part) for part in finals], format="csr")
+        x, final_x = sparse_chunk(chunk.x, 0, n), sparse_chunk(final_x, 0, final_x.shape[0])
+    else:
+        x, final_x = _plain(chunk.x, float), _plain(np.vstack(list(map(dense, finals))), float)
+    flags = _plain(chunk.terminated, bool), _plain(chunk.truncated, bool)
+    return x, _plain(chunk.reward, float), *flags, final_x
+
+
+def dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+
+
+def _plain(array: Any, dtype: type) -> NDArray[Any]:
+    return np.require(array, dtype, ["C", "A"])
 
 
 @contextlib.contextmanager

@@ -19,11 +19,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 import lstd
+from lstd._native import core
 from lstd._progress import progress
 from lstd._types import Floats
 from lstd.evaluation.blocks import N_BLOCKS
-from lstd.evaluation.chunks import Chunk, Source, rows_numbered, successors, with_following
-from lstd.evaluation.passes import gram_of
+from lstd.evaluation.chunks import Chunk, Source, packed_chunks, rows_numbered
 from lstd.evaluation.solution import RANK_TOLERANCE, Ridge, unit_scale
 
 LAMBDAS = (0.0, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99, 1.0)
@@ -100,20 +100,18 @@ def sum_folds(chunks: Iterable[Chunk], *, k: int, gamma: float, lams: Sequence[f
         np.zeros((*shape, k)), np.zeros(shape), np.zeros((n_folds, k, k)), np.zeros(n_folds)
     )
     done = 0
-    pairs = with_following(chunks)
+    pairs = packed_chunks(chunks)
     for fold, run in itertools.groupby(pairs, lambda pair: pair[0].block * n_folds // N_BLOCKS):
-        estimators = [lstd.LSTD(k, gamma=gamma, lam=lam) for lam in lams]
-        for chunk, following in run:
-            next_x = successors(chunk.x, following, chunk.final_x, chunk.truncated)
-            rows = range(done, done := done + len(chunk.reward))
-            for estimator in estimators:
-                with rows_numbered(rows):
-                    estimator.update(chunk.x, chunk.reward, next_x, *chunk[2:4])
-            sums.gram[fold] += gram_of(chunk.x)
-            sums.rows[fold] += len(rows)
-        for index, estimator in enumerate(estimators):
-            sums.A[index, fold] += estimator.A
-            sums.b[index, fold] += estimator.b
+        for_each_lam = [core.BatchSums(k, gamma, lam) for lam in lams]
+        for chunk, parts in run:
+            with rows_numbered(range(done, done := done + len(chunk.reward))):
+                core.add_gram(parts, sums.gram[fold])
+            sums.rows[fold] += len(chunk.reward)
+            for one in for_each_lam:
+                one.add(parts)
+        for index, one in enumerate(for_each_lam):
+            sums.A[index, fold] += one.transposed_A().T
+            sums.b[index, fold] += one.b()
     return sums
 
 

@@ -19,9 +19,9 @@ import numpy as np
 from scipy import sparse, special
 
 from lstd._types import Floats
+from lstd.evaluation.chunks import dense
 from lstd.evaluation.passes import Scores, Sums
 from lstd.evaluation.solution import Solution, unit_scale
-from lstd.evaluation.traces import dense
 from lstd.features._base import Features
 
 # A value rests on one block if that block holds this much of the information about it.
@@ -51,7 +51,7 @@ class Uncertainty:
             whitener, shares = scale, diagonals * np.square(scale)
             influence = solution.inverse * np.sqrt(sums.gram.diagonal())
         else:
-            whitener = solution.whitener
+            whitener = np.asarray(solution.whitener)
             shares = whitener.T @ grams @ whitener
             influence = solution.inverse @ (sums.gram @ whitener)
         return cls(
@@ -96,7 +96,7 @@ class Uncertainty:
         if self.shares.ndim == 2:
             parts = a[:, None] * self.shares
         else:
-            parts = np.tensordot(a, self.shares, (1, 2))
+            parts = (a @ self.shares).swapaxes(0, 1)
         return np.einsum("njr,nr->nj", parts, a), parts
 
     def _surprise(self, direct: Floats, level: float) -> Floats:

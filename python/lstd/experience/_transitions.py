@@ -1,6 +1,5 @@
 """A checked table of transitions."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from lstd._types import Flags
 from lstd.experience._steps import batch_array
 
 _MAX_REWARD = 1e100
-_VALUES_AT_ONCE = 1 << 18
+_VALUES_AT_ONCE = 1 << 16
 
 
 class Transitions:
@@ -21,6 +20,9 @@ class Transitions:
     ignored; at a `truncated` row; before a row whose `obs` is not the previous `next_obs`; and at
     the last row. `reward` and the flags are scalars or one for each row. Arrays are not copied,
     and observations keep their dtype.
+
+    Attributes:
+        ends: which rows are the last of their trajectory, for any of those reasons.
     """
 
     def __init__(
@@ -46,8 +48,7 @@ class Transitions:
         self.action = None if action is None else np.asarray(action)
         if self.action is not None and self.action.shape[:1] != (len(self),):
             raise ValueError(f"action has shape {self.action.shape}, but obs has {len(self)} rows")
-        _require(_finite_rows(self.obs), "obs holds NaN or infinity")
-        _require(_finite_rows(self.next_obs) | self.terminated, "next_obs holds NaN or infinity")
+        self.ends = self._checked_ends()
 
     @classmethod
     def from_minari(cls, dataset: Any) -> "Transitions":
@@ -59,15 +60,6 @@ class Transitions:
             raise ValueError("the dataset has no episodes")
         return cls(*map(np.concatenate, zip(*episodes, strict=True)))
 
-    @functools.cached_property
-    def ends(self) -> Flags:
-        """Which rows are the last of their trajectory."""
-        ends = self.terminated | self.truncated
-        ends[-1:] = True
-        for rows in _slices(self.obs[1:]):
-            ends[:-1][rows] |= ~_all_in_row(self.obs[1:][rows] == self.next_obs[:-1][rows])
-        return ends
-
     def __len__(self) -> int:
         return len(self.obs)
 
@@ -76,6 +68,21 @@ class Transitions:
             f"<Transitions: {len(self):,} rows in {self.ends.sum():,} trajectories, "
             f"{self.terminated.sum():,} of them terminated>"
         )
+
+    def _checked_ends(self) -> Flags:
+        """One sweep through the observations, in runs that stay in the cache."""
+        ends = self.terminated | self.truncated
+        ends[-1:] = True
+        step = 1 + _VALUES_AT_ONCE // max(1, self.obs[:1].size)
+        for start in range(0, len(self), step):
+            rows, following = slice(start, start + step), self.obs[start + 1 : start + 1 + step]
+            differing = following != self.next_obs[rows][: len(following)]
+            ends[start + np.flatnonzero(differing) // max(1, self.obs[:1].size)] = True
+            _require_finite(self.obs[rows], range(start, len(self)), "obs")
+            # Every other next_obs equals an obs, or is ignored.
+            truncated = start + np.flatnonzero(ends[rows] > self.terminated[rows])
+            _require_finite(self.next_obs[truncated], truncated, "next_obs")
+        return ends
 
     def _column(self, values: ArrayLike, name: str) -> NDArray[Any]:
         array = real_array(values, name)
@@ -103,22 +110,7 @@ def _require(good: Flags, problem: str) -> None:
         raise ValueError(f"{problem} in row {good.argmin()}")
 
 
-def _finite_rows(array: NDArray[Any]) -> Flags:
-    finite = np.ones(len(array), bool)
-    if array.dtype.kind == "f":
-        for rows in _slices(array):
-            finite[rows] = _all_in_row(np.isfinite(array[rows]))
-    return finite
-
-
-def _slices(array: NDArray[Any]) -> list[slice]:
-    """Runs of rows short enough that temporaries stay in the cache."""
-    step = 1 + _VALUES_AT_ONCE // max(1, array[:1].size)
-    return [slice(start, start + step) for start in range(0, len(array), step)]
-
-
-def _all_in_row(flags: Flags) -> Flags:
-    # When few flags are false, this is several times faster than reducing along a short axis.
-    result = np.ones(len(flags), bool)
-    result[np.flatnonzero(~flags) // max(1, flags[0].size)] = False
-    return result
+def _require_finite(values: NDArray[Any], rows: Any, name: str) -> None:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        row = rows[np.argwhere(~np.isfinite(values))[0, 0]]
+        raise ValueError(f"{name} holds NaN or infinity in row {row}")

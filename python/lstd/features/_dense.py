@@ -2,13 +2,12 @@
 
 import functools
 import math
-from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lstd._checks import whole_number
+from lstd._native import core
 from lstd._types import Floats
 from lstd.features._base import BuiltIn
 from lstd.features._box import BoxMap
@@ -41,10 +40,8 @@ class Fourier(BoxMap):
         self.n_features = self._limited(math.prod(n + 1 for n in self._orders), _MAX_FEATURES)
 
     def transform(self, observations: ArrayLike) -> Floats:
-        # cos(π c·s) = Re Π exp(iπ s)^c takes one sine and cosine a dimension, not one a feature.
-        turns = np.exp(1j * np.pi * self._unit_coordinates(observations))
-        waves = _all_products(map(_powers, turns, self._orders))
-        return np.ascontiguousarray(waves.real.T)
+        # One tangent gives both the sine and the cosine, and NumPy has it vectorised.
+        return core.fourier(self._orders, np.tan(np.pi / 2 * self._unit_coordinates(observations)))
 
 
 class Polynomial(BoxMap):
@@ -87,15 +84,8 @@ class RBF(BoxMap):
         self.n_features = self._limited(math.prod(self._counts), _MAX_FEATURES)
 
     def transform(self, observations: ArrayLike) -> Floats:
-        bumps = _all_products(map(_bumps, self._unit_coordinates(observations), self._counts))
-        return np.ascontiguousarray(bumps.T)
-
-
-def _powers(base: NDArray[Any], highest: int) -> NDArray[Any]:
-    powers = np.ones((highest + 1, len(base)), base.dtype)
-    for n in range(highest):
-        np.multiply(powers[n], base, out=powers[n + 1])
-    return powers
+        bumps = map(_bumps, self._unit_coordinates(observations), self._counts)
+        return np.ascontiguousarray(functools.reduce(_all_products, bumps).T)
 
 
 def _bumps(coordinate: Floats, count: int) -> Floats:
@@ -105,8 +95,6 @@ def _bumps(coordinate: Floats, count: int) -> Floats:
     return normalised
 
 
-def _all_products(factors: Iterable[NDArray[Any]]) -> NDArray[Any]:
-    """The products of one row from each factor, the last factor's row varying fastest."""
-    return functools.reduce(
-        lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), a.shape[1]), factors
-    )
+def _all_products(first: Floats, second: Floats) -> Floats:
+    """Each row of `first` times each row of `second`, the latter varying fastest."""
+    return (first[:, None] * second).reshape(len(first) * len(second), first.shape[1])

@@ -1,0 +1,168 @@
+// The passes of lstd.evaluate, and the Fourier basis. Each object serves one pass on one thread.
+#include <pybind11/stl.h>
+
+#include <lstd/batch/scores.hpp>
+#include <lstd/fourier.hpp>
+
+#include "arrays.hpp"
+#include "module.hpp"
+
+namespace lstd::python {
+namespace {
+
+// In an unnamed namespace, so that objects cannot cross to another instruction set's module.
+struct BoundSums : batch::Sums {
+  using Sums::Sums;
+};
+struct BoundScorer : batch::Scorer {
+  using Scorer::Scorer;
+};
+
+template <class T>
+Contiguous<T> array_of(py::handle object, std::initializer_list<Index> shape) {
+  if (!Contiguous<T>::check_(object)) throw py::type_error("an array has the wrong type or layout");
+  auto array = py::reinterpret_borrow<Contiguous<T>>(object);
+  if (!std::equal(shape.begin(), shape.end(), array.shape(), array.shape() + array.ndim())) {
+    throw py::value_error("an array does not have the shape that the rows call for");
+  }
+  return array;
+}
+
+Dense rows_of(Dense /*layout*/, py::handle x, Index count, Index k) {
+  return {array_of<double>(x, {count, k}).data(), k};
+}
+
+Sparse rows_of(Sparse /*layout*/, py::handle x, Index count, Index /*k*/) {
+  return read_sparse(x.cast<py::tuple>(), count);
+}
+
+// Calls body(chunk) without the GIL. `parts` is (x, reward, terminated, truncated, final_x).
+template <class Body>
+void with_chunk(const py::tuple& parts, Index k, Body body) {
+  const auto count = static_cast<Index>(py::len(parts[1]));
+  if (count == 0) throw py::value_error("a chunk has no rows");
+  const auto run = [&](auto layout) {
+    using X = decltype(layout);
+    batch::Chunk<X> chunk{count,
+                          rows_of(layout, parts[0], count, k),
+                          array_of<double>(parts[1], {count}).data(),
+                          array_of<bool>(parts[2], {count}).data(),
+                          array_of<bool>(parts[3], {count}).data(),
+                          layout};
+    Index finals = 0;
+    for (Index t = 0; t < count; ++t) finals += chunk.has_final(t) ? 1 : 0;
+    chunk.final_x = rows_of(layout, parts[4], finals, k);
+    const py::gil_scoped_release release;
+    for (Index t = 0, final = 0; t < count; ++t) {
+      // Dense x is checked by add_gram. Sparse indices must be sound before any use.
+      if constexpr (std::is_same_v<X, Sparse>) detail::require(chunk.x.check("x", t, k));
+      if (!chunk.has_final(t)) continue;
+      Status status = chunk.final_x.check("next_x", final++, k);
+      status.row = t;
+      detail::require(status);
+    }
+    body(chunk);
+  };
+  if (PyTuple_Check(parts[0].ptr())) {
+    run(Sparse{});
+  } else {
+    run(Dense{});
+  }
+}
+
+// Narrow products are too short to share, and would compete with a feature map's own threads.
+detail::Team team_for(Index k) { return detail::Team(k < 128 ? 1 : thread_limit()); }
+
+void add_sums(BoundSums& sums, const py::tuple& parts) {
+  with_chunk(parts, sums.n_features(), [&](const auto& chunk) {
+    detail::Team team = team_for(sums.n_features());
+    sums.add(team, chunk);
+  });
+}
+
+py::array transposed_A(const BoundSums& sums) {
+  const Index k = sums.n_features();
+  Contiguous<double> columns({k, k});
+  for (Index j = 0; j < k; ++j) std::copy_n(sums.column_of_A(j), k, columns.mutable_data(j));
+  return std::move(columns);
+}
+
+void add_gram(const py::tuple& parts, py::handle gram) {
+  const auto k = static_cast<Index>(py::len(gram));
+  double* to = array_of<double>(gram, {k, k}).mutable_data();
+  with_chunk(parts, k, [&](const auto& chunk) {
+    detail::Team team = team_for(k);
+    detail::require(batch::add_gram(team, k, chunk.x, chunk.count, to));
+  });
+}
+
+BoundScorer make_scorer(double gamma, double lambda, py::handle weights, py::handle plain) {
+  const auto k = static_cast<Index>(py::len(weights));
+  return {k, gamma, lambda, array_of<double>(weights, {k}).data(),
+          array_of<double>(plain, {k}).data()};
+}
+
+py::array add_scores(BoundScorer& scorer, const py::tuple& parts) {
+  const Index k = scorer.n_features();
+  Contiguous<double> score(k);
+  double* to = score.mutable_data();
+  with_chunk(parts, k, [&](const auto& chunk) { std::copy_n(scorer.add(chunk).data(), k, to); });
+  return std::move(score);
+}
+
+py::array traces_at(const py::tuple& parts, const Contiguous<std::int64_t>& rows, double decay,
+                    py::handle carried) {
+  const auto k = static_cast<Index>(py::len(carried));
+  const Index wanted = rows.size();
+  Contiguous<double> traces({wanted, k});
+  double* to = traces.mutable_data();
+  double* carry = array_of<double>(carried, {k}).mutable_data();
+  Index found = 0;
+  with_chunk(parts, k, [&, row = rows.data()](const auto& chunk) {
+    batch::Vector z(k);
+    batch::Vector unused(k);
+    std::copy_n(carry, k, z.data());
+    batch::Trace<decltype(chunk.x)> trace(k, decay, z.data());
+    for (Index t = 0; t < chunk.count; ++t) {
+      trace.step(chunk.x, t, 0, unused.data());
+      if (found < wanted && row[found] == t) std::copy_n(z.data(), k, to + k * found++);
+      if (chunk.ends(t)) trace.clear();
+    }
+    std::copy_n(z.data(), k, carry);
+  });
+  if (found != wanted) throw py::value_error("rows must ascend, and lie within the chunk");
+  return std::move(traces);
+}
+
+py::array fourier(const std::vector<Index>& orders, const Contiguous<double>& tangents) {
+  if (tangents.ndim() != 2 || tangents.shape(0) != static_cast<Index>(orders.size()) ||
+      std::any_of(orders.begin(), orders.end(), [](Index order) { return order < 0; })) {
+    throw py::value_error("each dimension needs a row of tangents, and an order of at least 0");
+  }
+  Contiguous<double> features({tangents.shape(1), fourier_size(orders)});
+  fourier_rows(orders, tangents.data(), tangents.shape(1), features.mutable_data());
+  return std::move(features);
+}
+
+}  // namespace
+
+void bind_batch(py::module_& module) {
+  py::class_<BoundSums>(module, "BatchSums", py::module_local())
+      .def(py::init<Index, double, double>())
+      .def("add", &add_sums)
+      .def("transposed_A", &transposed_A)
+      .def("b", [](const BoundSums& sums) { return py::array(sums.n_features(), sums.b()); });
+  py::class_<BoundScorer>(module, "Scorer", py::module_local())
+      .def(py::init(&make_scorer))
+      .def("add", &add_scores)
+      .def("largest_error", [](const BoundScorer& scorer) { return scorer.largest_error(); })
+      .def("return_sums", [](const BoundScorer& scorer) {
+        const batch::Returns& returns = scorer.returns();
+        return std::tuple{returns.total, returns.squares, returns.squared_misses};
+      });
+  module.def("add_gram", &add_gram);
+  module.def("traces_at", &traces_at);
+  module.def("fourier", &fourier);
+}
+
+}  // namespace lstd::python
