@@ -199,8 +199,8 @@ def report() -> str:
         {kind: lambda kind=kind: by_lstd(draw(kind)) for kind in ("binary", "tabular")}, rounds=1
     )
     return (
-        "One draw of Osogami's Figure 1: 3 processes, 3 methods, 340 settings and 50 runs, with the "
-        "error taken after every row. Both sides use every core, and numba has fastmath. Only "
+        "One draw of Osogami's Figure 1: 3 processes, 3 methods, 340 settings and 50 runs, with "
+        "the error taken after every row. Both sides use every core, and numba has fastmath. Only "
         "lstd's time includes sampling and the exact values.\n\n"
         + harness.table(["Sweep in numba", "numba, s", "lstd, s", "Goal", "Result"], rows)
         + f"\n\nThe same takes {others['binary']:.2f} s with binary features and "

@@ -64,7 +64,7 @@ def plot_bradtke_barto(result: bradtke_barto.Result, figure: Figure | None) -> F
         ("by_scale", "Final error", bradtke_barto.SCALES, "factor on the features"),
     ]
     figure = _sized(figure, 11.0, 5.8)
-    grid = figure.subplots(len(result.scores), len(panels))
+    grid = figure.subplots(len(result.scores), len(panels), squeeze=False)
     for axes, n_states in zip(grid, result.scores, strict=True):
         for ax, (field, title, positions, label) in zip(axes, panels, strict=True):
             for name, marker in zip(bradtke_barto.LEARNERS, "o+s^", strict=True):

@@ -36,7 +36,8 @@ FEATURES: dict[str, Callable[[int, np.random.Generator], Floats]] = {
     # Rows of unequal length, or NTD would be TD.
     "non-binary": lambda n, rng: rng.standard_normal((n, n)) / np.sqrt(n),
 }
-_TUNING_RUNS = 6
+# Tuning screens every setting on a few runs, and then tries the best on many.
+_SCREENING_RUNS, _FINALISTS, _TUNING_RUNS = 3, 20, 24
 
 
 class Run(NamedTuple):
@@ -91,7 +92,7 @@ class TD(NamedTuple):
 
 
 def _td_grid(rule: str) -> list[TD]:
-    lams, step_sizes = (0.0, 0.4, 0.7, 0.9, 1.0), [2.0**power for power in range(-6, 2)]
+    lams, step_sizes = (0.0, 0.4, 0.7, 0.9, 1.0), [2.0**power for power in range(-6, 3)]
     half_lives = [4.0**power for power in range(7)]
     return [TD(rule, *setting) for setting in itertools.product(lams, step_sizes, half_lives)]
 
@@ -213,11 +214,11 @@ def _study(n: int, features: str, n_runs: int, rng: np.random.Generator) -> dict
     direction = rng.standard_normal(k)
     away = direction / np.sqrt(plain.metric(best + direction))
 
-    tuned = _Task(process, table, tuning).tune()
+    tuned = _tune(process, table, tuning)
     weights = plain.weights(tuned, STEPS.tolist())
     by_initial = [plain.final_errors(tuned, best + np.sqrt(e) * away) for e in INITIAL_ERRORS]
     by_scale = [_Task(process, scale * table, scoring).final_errors(tuned) for scale in SCALES]
-    final = padded.weights(_Task(process, dependent, tuning).tune(), [STEPS[-1]])[:, :, 0]
+    final = padded.weights(_tune(process, dependent, tuning), [STEPS[-1]])[:, :, 0]
     drift = np.sqrt((final @ unseen).var(axis=0).sum(axis=1) / np.square(final).mean(0).sum(axis=1))
     figures = (
         plain.metric(weights).mean(axis=0),
@@ -255,8 +256,17 @@ class _Task:
         weights = self.weights(learners, [STEPS[-1]], initial)[:, :, 0]
         return _or_infinity(self.metric(weights).mean(axis=0))
 
-    def tune(self) -> list[RLSTD | TD]:
-        return [grid[int(self.final_errors(grid).argmin())] for grid in LEARNERS.values()]
+
+def _tune(process: mrp.MRP, table: Floats, samples: Sequence[mrp.Sample]) -> list[RLSTD | TD]:
+    screening, final = (
+        _Task(process, table, samples[:_SCREENING_RUNS]),
+        _Task(process, table, samples),
+    )
+    tuned = []
+    for grid in LEARNERS.values():
+        finalists = [grid[i] for i in screening.final_errors(grid).argsort()[:_FINALISTS]]
+        tuned.append(finalists[final.final_errors(finalists).argmin()])
+    return tuned
 
 
 def _earlier_visits(states: mrp.States) -> Floats:
