@@ -7,6 +7,7 @@ set(sources
     module.cpp
     lstd.cpp
     td.cpp
+    records.cpp
     observations.cpp
     batch.cpp
     experiments.cpp

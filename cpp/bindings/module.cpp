@@ -23,6 +23,7 @@ PYBIND11_MODULE(LSTD_MODULE, module) {
   module.def("thread_limit", &thread_limit);
   module.def("set_thread_limit", [](int limit) { threads = limit; });
   bind_lstd(module);
+  bind_records(module);
   bind_td(module);
   bind_observations(module);
   bind_batch(module);

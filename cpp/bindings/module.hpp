@@ -11,6 +11,7 @@ int thread_limit();
 void bind_lstd(pybind11::module_& module);
 void bind_experiments(pybind11::module_& module);
 void bind_td(pybind11::module_& module);
+void bind_records(pybind11::module_& module);
 void bind_observations(pybind11::module_& module);
 void bind_batch(pybind11::module_& module);
 

@@ -14,6 +14,10 @@ from lstd._files import atomic_path
 
 _DESCRIPTION = """Estimate values from a log that has one row for each step: the state, and the
 reward received on leaving it. The next state is in the episode's next row."""
+_PASSED_ON = (
+    *("reward", "state", "features", "episode", "time", "terminated", "episodes_end"),
+    *("decimal", "date_order", "gamma", "lam", "ridge", "scheduler"),
+)
 
 
 def add_parser(subparsers: Any) -> None:
@@ -81,22 +85,21 @@ def add_decimal(parser: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    options = vars(arguments).copy()
-    _, logs, output, plot, as_json = map(options.pop, ("run", "logs", "output", "plot", "json"))
     from lstd.tables._sources import refuse_to_overwrite
 
+    logs, output, plot = arguments.logs, arguments.output, arguments.plot
     refuse_to_overwrite(logs, [output, plot])
     figure = _new_figure(plot) if plot else None
     # Entered first, so that a bad path is refused before the work, and a failure writes neither.
     with contextlib.ExitStack() as stack:
         model_path, plot_path = (p and stack.enter_context(atomic_path(p)) for p in (output, plot))
-        model = lstd.tables.fit(logs, **options)
+        model = lstd.tables.fit(logs, **{name: getattr(arguments, name) for name in _PASSED_ON})
         if model_path:
             model.save(model_path)
         if figure:
             model.plot(figure.subplots())
             figure.savefig(plot_path, dpi=150)
-    print(json.dumps(model.to_dict(), indent=2) if as_json else model)
+    print(json.dumps(model.to_dict(), indent=2) if arguments.json else model)
 
 
 def _new_figure(path: str) -> Any:

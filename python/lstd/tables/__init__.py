@@ -4,7 +4,7 @@ A log goes through these modules in turn:
 
     _sources, _table, _delimited   find the files and frames, and open each in DuckDB
     _survey                        states, and how numbers and dates are written
-    _cells, _records               cells to checked records
+    _cells, _reader, _records      cells to checked columns, and those to records
     _split, _partition, _spool     records dealt out by episode, and sorted
     _steps, _successors, _passes   rows as features, where cut rows lead, and the evaluation
     _model, _export                the result, and its predictions

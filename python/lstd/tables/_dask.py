@@ -4,6 +4,7 @@ Every partition is a future that depends only on the files, so Dask rebuilds a d
 """
 
 import contextlib
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +14,8 @@ import numpy as np
 from lstd._extras import require
 from lstd._progress import progress
 from lstd.tables._partition import Partition, sort_partition
-from lstd.tables._records import Records, Schema
+from lstd.tables._reader import Schema
+from lstd.tables._records import Records, record_type
 from lstd.tables._split import Split
 from lstd.tables._spool import MemorySpool
 
@@ -21,6 +23,8 @@ distributed = require("distributed", "dask")
 
 
 class DaskRunner:
+    max_tasks = math.inf
+
     def __init__(self, scheduler: Any) -> None:
         """`scheduler` is "local", an address, a cluster, or a client, which is left open."""
         with contextlib.ExitStack() as stack:
@@ -103,9 +107,9 @@ def _result(future: Any) -> Any:
 
 
 def _deal(split: Split) -> list[Records]:
-    pieces = [[np.empty(0, split.schema.dtype)] for _ in range(split.n_partitions)]
+    pieces = [[np.empty(0, record_type(split.schema.layout))] for _ in range(split.n_partitions)]
     for index, piece in split.pieces():
-        pieces[index].append(piece)
+        pieces[index].append(piece.copy())
     return [np.concatenate(part) for part in pieces]
 
 
@@ -114,7 +118,7 @@ def _pick(dealt: list[Records], index: int) -> Records:
 
 
 def _join(index: int, schema: Schema, *pieces: Records) -> Partition:
-    records = MemorySpool(schema.dtype)
+    records = MemorySpool(record_type(schema.layout))
     for piece in pieces:
         records.append(piece)
     return sort_partition(index, records, schema.layout)

@@ -12,6 +12,7 @@ from typing import Any
 
 from lstd._progress import progress
 from lstd.tables._partition import Partition, sort_partition
+from lstd.tables._records import record_type
 from lstd.tables._split import Split
 from lstd.tables._spool import FileSpool
 
@@ -23,6 +24,8 @@ class LocalRunner:
     def __init__(self) -> None:
         self._n_cpus = os.cpu_count() or 1
         self.n_workers = min(self._n_cpus, _MAX_THREADS)
+        # Each task parses a Parquet file's whole index, and holds few rows however long it is.
+        self.max_tasks: float = 4 * self.n_workers
         self._pool = concurrent.futures.ThreadPoolExecutor(self.n_workers)
         self._scratch = tempfile.TemporaryDirectory(prefix="lstd-")
         self._closing = threading.Event()
@@ -33,7 +36,8 @@ class LocalRunner:
 
     def load(self, splits: Sequence[Split]) -> None:
         schema, folder = splits[0].schema, pathlib.Path(self._scratch.name)
-        spools = [FileSpool(folder / str(i), schema.dtype) for i in range(splits[0].n_partitions)]
+        record = record_type(schema.layout)
+        spools = [FileSpool(folder / str(i), record) for i in range(splits[0].n_partitions)]
 
         def fill(split: Split) -> None:
             for index, piece in split.pieces(threads=max(self._n_cpus // len(splits), 1)):

@@ -19,7 +19,8 @@ from lstd.tables._local import LocalRunner
 from lstd.tables._model import TableModel
 from lstd.tables._partition import BadPair, Partition, SameTime
 from lstd.tables._passes import evaluate_log
-from lstd.tables._records import ROW_BITS, Schema
+from lstd.tables._reader import Schema
+from lstd.tables._records import ORIGIN, REWARD, ROW_BITS
 from lstd.tables._sources import find_sources
 from lstd.tables._split import Split, plan
 from lstd.tables._sql import session
@@ -42,6 +43,7 @@ class Runner(Protocol):
     """Where the work is done."""
 
     n_workers: int
+    max_tasks: float  # for reading
 
     def map(self, job: Callable[[Any], Any], items: Sequence[Any], label: str) -> Iterator[Any]: ...
 
@@ -128,7 +130,8 @@ class Log:
             stack.callback(self._runner.close)
             schema, surveys = self._look_over()
             try:
-                self._runner.load(plan(surveys, schema, self._runner.n_workers))
+                runner = self._runner
+                runner.load(plan(surveys, schema, runner.n_workers, runner.max_tasks))
                 counts: list[_Count] = self._runner.total(_count)
             except BadPair as pair:
                 raise ValueError(self._explain(pair)) from None
@@ -164,7 +167,7 @@ class Log:
         moments, successors = self._moments(walk)
         visits = None
         if self.states and moments:
-            visits = (moments.G + moments.cut_gram).diagonal() + moments.terminations
+            visits = moments.gram.diagonal()
             if gamma == 1 and (endless := endless_states(moments)):
                 raise ValueError(
                     f"{self._name}, column {shown(self._layout.state)}: gamma is 1, and the log "
@@ -218,8 +221,7 @@ class Log:
         middle = np.median(self._sample, axis=0)
         spread = np.median(np.abs(self._sample - middle), axis=0)
         centre = np.where(np.abs(middle) > _FAR * np.maximum(spread, 1e-300), middle, 0.0)
-        centre[0] = 0
-        return centre if centre.any() else None
+        return np.append(0, centre) if centre.any() else None
 
     def _moments(self, walk: Walk) -> tuple[Moments | None, Successors | None]:
         if self._closed:
@@ -287,12 +289,13 @@ class _Count(NamedTuple):
     n_rows: int
     n_episodes: int
     n_terminated: int
-    sample: Floats  # some rows of x
+    sample: Floats  # some rows' features
 
 
 def _count(partition: Partition) -> list[_Count]:
-    n_rows, sample = len(partition), partition.records.view()["x"][:256].copy()
-    return [_Count(n_rows, len(partition.stops), partition.n_terminated, sample)]
+    terminated = partition.terminated.view()
+    sample = partition.records.view()[:256, REWARD + 1 :].copy().view(np.float64)
+    return [_Count(len(partition), len(terminated), int(terminated.sum()), sample)]
 
 
 def _sum_moments(walk: Walk, partition: Partition) -> Moments:
@@ -304,5 +307,5 @@ def _furthest_cut(walk: Walk, direction: Floats, partition: Partition) -> list[t
     best = (0.0, 0)
     for steps in walk.steps(partition):
         reach = np.abs(steps.x @ direction) * steps.cut
-        best = max(best, (float(reach.max()), int(steps.origin[reach.argmax()])))
-    return [best]
+        best = max(best, (float(reach.max()), int(steps.positions[reach.argmax()])))
+    return [(best[0], int(partition.records.view()[best[1], ORIGIN]))] if len(partition) else []

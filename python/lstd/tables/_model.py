@@ -14,14 +14,13 @@ from lstd.evaluation import Evaluation
 from lstd.evaluation.plots import plot_points
 from lstd.tables._export import write_with_columns
 from lstd.tables._layout import INTERCEPT, Decimal, Layout
-from lstd.tables._records import Schema, read_records
+from lstd.tables._reader import Schema, read_batches
 from lstd.tables._sources import one_source
 from lstd.tables._sql import session
 from lstd.tables._survey import count_and_decimal
 from lstd.tables._table import Table, open_table
 from lstd.tables._text import printable
 
-_BATCH_ROWS = 1 << 14
 _SETTINGS = "state", "features", "states", "n_episodes", "n_cut"
 
 
@@ -175,5 +174,8 @@ class TableModel:
 
     def _observations(self, table: Table, schema: Schema) -> Iterator[NDArray[Any]]:
         _, decimal = count_and_decimal(table, schema.layout)
-        for records in read_records(table, schema, decimal, _BATCH_ROWS):
-            yield records["x"] if self.state else records["x"] - self._centre
+        for batch in read_batches(table, schema, decimal):
+            if self.state:
+                yield batch.x[0].astype(np.int64)
+            else:
+                yield np.column_stack([np.ones(len(batch.x[0])), *batch.x]) - self._centre

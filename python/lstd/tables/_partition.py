@@ -1,7 +1,7 @@
 """Whole episodes, put in time order and checked.
 
-DuckDB sorts only the keys, which is many times faster than sorting whole rows. The records stay
-where they are, and each pass gathers them in order.
+A partition that fits in memory has only its keys sorted: the records stay where they are, and each
+pass gathers them in order. A larger one is sorted on disk by DuckDB.
 """
 
 import dataclasses
@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lstd._native import core
+from lstd._types import Flags
 from lstd.tables._layout import Layout
-from lstd.tables._records import Records
+from lstd.tables._records import EPISODE, EPISODE_CHECK, ORIGIN, REWARD, TERMINATED, TIME, Records
 from lstd.tables._split import PARTITION_BYTES
 from lstd.tables._spool import Spool
-from lstd.tables._sql import arrow, session, to_batch, to_numpy
+from lstd.tables._sql import arrow, session, to_batch
 
-_KEYS = ("episode", "episode_check", "time")
+_BATCH_BYTES = 4 << 20
 _BATCH_ROWS = 1 << 14
 # How much of a file is in view at a time. Only very long episodes make a partition larger.
 _VIEW_BYTES = 3 * PARTITION_BYTES
@@ -40,8 +42,8 @@ class Partition:
     index: int
     records: Spool
     order: Spool  # The i-th row in time is records[order[i]].
-    stops: Spool  # For each episode, 1 + the i of its last row.
-    n_terminated: int
+    stops: Spool  # for each episode, 1 + the i of its last row
+    terminated: Spool  # for each episode, whether that row is
 
     def __len__(self) -> int:
         return len(self.order)
@@ -59,7 +61,7 @@ def windows(
     for span in spans:
         if span.start >= renew_at:
             unordered, positions = records.view(), order.view()
-            renew_at = span.start + _VIEW_BYTES // unordered.itemsize
+            renew_at = span.start + _VIEW_BYTES // records.dtype.itemsize
         yield unordered, positions[span.start : span.stop + 1]
 
 
@@ -70,53 +72,49 @@ def cut_range(start: int, stop: int, n_rows: int) -> list[range]:
 def sort_partition(index: int, records: Spool, layout: Layout) -> Partition:
     order = records.beside("order", np.int64)
     if len(records) * records.dtype.itemsize <= _VIEW_BYTES:
-        for positions in _sorted(records, whole_rows=False):
-            order.append(to_numpy(positions))
+        order.append(core.sort_positions(records.view()))
     else:
-        # Gathering from all over a file larger than memory would crawl, so the rows move.
         unsorted, records = records, records.beside("sorted", records.dtype)
-        for rows in _sorted(unsorted, whole_rows=True):
+        for rows in _sorted_on_disk(unsorted):
             order.append(np.arange(len(records), len(records) + len(rows), dtype=np.int64))
-            records.append(np.frombuffer(rows.buffers()[2], records.dtype, len(rows)))
-    stops, n_terminated = records.beside("stops", np.int64), 0
+            records.append(rows)
+    stops, terminated = records.beside("stops", np.int64), records.beside("terminated", bool)
     spans = cut_range(0, len(order), _BATCH_ROWS)
     for span, (unordered, positions) in zip(spans, windows(records, order, spans), strict=True):
-        terminated = unordered["terminated"][positions[: len(span)]] > 0
-        ends = _episode_ends(unordered, positions, terminated, layout)
-        stops.append(span.start + 1 + np.flatnonzero(ends).astype(np.int64))
-        n_terminated += int(terminated.sum())
-    if layout.episodes_end == "terminated":
-        n_terminated = len(stops)
-    return Partition(index, records, order, stops, n_terminated)
+        heads = core.gather(unordered, positions, EPISODE, REWARD)
+        flagged = heads[: len(span), TERMINATED].view(np.float64) > 0
+        ends = np.flatnonzero(_episode_ends(heads, flagged, layout))
+        stops.append(span.start + 1 + ends.astype(np.int64))
+        terminated.append(flagged[ends] | (layout.episodes_end == "terminated"))
+    return Partition(index, records, order, stops, terminated)
 
 
-def _sorted(records: Spool, whole_rows: bool) -> Iterator[Any]:
-    """Arrow arrays of the records, or of their positions, in the order of their keys."""
-
+def _sorted_on_disk(records: Spool) -> Iterator[Records]:
     def batch(span: range) -> Any:
         rows = records.view()[span.start : span.stop]
-        item = rows if whole_rows else np.arange(span.start, span.stop, dtype=np.int64)
-        return to_batch({key: rows[key] for key in _KEYS} | {"item": item})
+        return to_batch({f"key{i}": rows[:, i] for i in range(ORIGIN)} | {"record": rows})
 
-    batches = map(batch, cut_range(0, len(records), _BATCH_ROWS))
+    n_rows = max(_BATCH_BYTES // records.dtype.itemsize, 1)
+    batches = map(batch, cut_range(0, len(records), n_rows))
     with session() as opened:
         schema = batch(range(0)).schema
         opened.db.register("unsorted", arrow.RecordBatchReader.from_batches(schema, batches))
-        query = f"SELECT item FROM unsorted ORDER BY {', '.join(_KEYS)}"
-        for result in opened.batches(query, _BATCH_ROWS):
-            yield result["item"]
+        query = "SELECT record FROM unsorted ORDER BY key0, key1, key2"
+        for result in opened.batches(query, n_rows):
+            yield np.frombuffer(result["record"].buffers()[2], records.dtype, len(result))
 
 
-def _episode_ends(
-    records: Records, positions: NDArray[np.int64], terminated: NDArray[np.bool_], layout: Layout
-) -> NDArray[np.bool_]:
-    """Which rows end an episode. `positions` has one more row, except at the partition's end."""
-    episode, check, time = (records[key][positions] for key in _KEYS)
-    same_episode = (episode[:-1] == episode[1:]) & (check[:-1] == check[1:])
-    faults: dict[type[BadPair], NDArray[np.bool_]] = {SameTime: time[:-1] == time[1:]}
+def _episode_ends(heads: Records, terminated: Flags, layout: Layout) -> Flags:
+    """Which rows end an episode. `heads` has one more row, except at the partition's end."""
+
+    def unchanged(word: int) -> Any:
+        return heads[:-1, word] == heads[1:, word]
+
+    same_episode = unchanged(EPISODE) & unchanged(EPISODE_CHECK)
+    faults: dict[type[BadPair], Flags] = {SameTime: unchanged(TIME)}
     if layout.episode:  # With no ids, the row after a termination starts the next episode.
         faults[AfterTermination] = terminated[: len(same_episode)]
     for fault, suspects in faults.items():
         for row in np.flatnonzero(suspects & same_episode)[:1]:
-            raise fault(*records["origin"][positions[row : row + 2]].tolist())
+            raise fault(*heads[row : row + 2, ORIGIN].tolist())
     return terminated | np.append(~same_episode, True)[: len(terminated)]

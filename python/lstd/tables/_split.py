@@ -5,13 +5,16 @@ give the same sequence of rows however many there are.
 """
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lstd.tables._records import Records, Schema, read_records
+from lstd._native import core
+from lstd.tables._reader import Schema, read_batches
+from lstd.tables._records import Records, record_columns, record_type
 from lstd.tables._sql import session
 from lstd.tables._survey import Survey
 from lstd.tables._table import open_table
@@ -19,13 +22,12 @@ from lstd.tables._table import open_table
 PARTITION_BYTES = 64 << 20
 _MAX_PARTITIONS = 512
 _TASK_BYTES = 128 << 20
-_BATCH_BYTES = 2 << 20
-# With many partitions, batches grow so that each still gets a piece worth writing.
-_PIECE_BYTES = 48 << 10
+# Records are handed on in pieces of this size, or smaller if that would hold back too much in all.
+_PIECE_BYTES = 256 << 10
+_HELD_BYTES = 64 << 20
 
 
-@dataclasses.dataclass(frozen=True)
-class _Span:
+class _Span(NamedTuple):
     source_index: int
     survey: Survey
     rows: range
@@ -40,44 +42,44 @@ class Split:
     n_partitions: int
 
     def pieces(self, threads: int = 1) -> Iterator[tuple[int, Records]]:
-        """Pairs of a partition's index and some records of it."""
-        n_bytes = max(_BATCH_BYTES, _PIECE_BYTES * self.n_partitions)
-        batch_rows = max(n_bytes // self.schema.dtype.itemsize, 1024)
+        """Pairs of a partition's index and some of its records, valid until the next pair."""
+        record = record_type(self.schema.layout)
+        capacity = max(min(_PIECE_BYTES, _HELD_BYTES // self.n_partitions) // record.itemsize, 1)
+        hands = np.empty((self.n_partitions, capacity), record)
+        held = np.zeros(self.n_partitions, np.int64)
+        for columns in self._columns(threads):
+            row = 0
+            while (row := core.deal(columns, row, hands, held)) < len(columns[0]):
+                for index in np.flatnonzero(held == capacity).tolist():
+                    yield index, hands[index]
+                    held[index] = 0
+        for index in np.flatnonzero(held).tolist():
+            yield index, hands[index, : held[index]]
+
+    def _columns(self, threads: int) -> Iterator[list[NDArray[np.uint64]]]:
         with session(threads) as opened:
-            for span in self.spans:
-                found = span.survey
-                rows = span.rows if found.can_seek else None
+            for source_index, found, rows in self.spans:
+                n_read, some = 0, rows if found.can_seek else None
                 with open_table(opened, found.source, self.schema.layout.columns) as table:
-                    n_read = 0
-                    for records in read_records(
-                        table, self.schema, found.decimal, batch_rows, span.source_index, rows
-                    ):
-                        n_read += len(records)
-                        yield from self._deal(records)
-                if n_read != len(span.rows):
+                    for batch in read_batches(table, self.schema, found.decimal, some):
+                        n_read += len(batch.x[0])
+                        yield record_columns(batch, source_index)
+                if n_read != len(rows):
                     raise ValueError(f"{found.source.name} changed while it was being read")
 
-    def _deal(self, records: Records) -> Iterator[tuple[int, Records]]:
-        shift = np.uint64(32)
-        target = ((records["episode"] >> shift) * np.uint64(self.n_partitions)) >> shift
-        target = target.astype(np.uint16)
-        grouped = records.take(np.argsort(target, kind="stable"))
-        edges = [0, *np.bincount(target).cumsum().tolist()]
-        for index, (start, stop) in enumerate(itertools.pairwise(edges)):
-            if stop > start:
-                yield index, grouped[start:stop]
 
-
-def plan(surveys: Sequence[Survey], schema: Schema, n_workers: int) -> list[Split]:
+def plan(
+    surveys: Sequence[Survey], schema: Schema, n_workers: int, max_tasks: float
+) -> list[Split]:
     """Tasks of about equal size: large Parquet files are shared out, and small files grouped."""
     n_rows = sum(found.n_rows for found in surveys)
-    n_bytes = n_rows * schema.dtype.itemsize
+    n_bytes = n_rows * record_type(schema.layout).itemsize
 
     def count(size: int) -> int:
         return n_workers * math.ceil(n_bytes / size / n_workers)
 
     n_partitions = min(count(PARTITION_BYTES), _MAX_PARTITIONS) if schema.layout.episode else 1
-    task_rows = math.ceil(n_rows / count(_TASK_BYTES))
+    task_rows = math.ceil(n_rows / min(count(_TASK_BYTES), max_tasks))
     tasks: dict[int, list[_Span]] = {}
     n_before = 0
     for index, found in enumerate(surveys):

@@ -34,7 +34,7 @@ class FileSpool:
     def append(self, items: NDArray[Any]) -> None:
         try:
             with self._lock, self.path.open("ab") as file:
-                file.write(items.view(np.uint8).data)
+                file.write(items.data)
                 self._length += len(items)
         except OSError as error:
             raise OSError(

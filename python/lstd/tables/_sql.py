@@ -76,14 +76,14 @@ def to_numpy(column: Any) -> NDArray[Any]:
 
 
 def to_batch(columns: dict[str, NDArray[Any]]) -> Any:
-    """An Arrow record batch of these columns. Structured items become blobs."""
+    """An Arrow record batch of these columns. The rows of a matrix become blobs."""
     arrays = []
     for values in columns.values():
         kind = (
-            arrow.binary(values.itemsize)
-            if values.dtype.names
+            arrow.binary(values.itemsize * values.shape[1])
+            if values.ndim == 2
             else arrow.from_numpy_dtype(values.dtype)
         )
-        data = arrow.py_buffer(np.ascontiguousarray(values).view(np.uint8))
+        data = arrow.py_buffer(np.ascontiguousarray(values).ravel())
         arrays.append(arrow.Array.from_buffers(kind, len(values), [None, data]))
     return arrow.RecordBatch.from_arrays(arrays, list(columns))

@@ -1,0 +1,83 @@
+// The loops with which lstd.tables puts a log in order. No array is converted or copied.
+#include <pybind11/stl.h>
+
+#include <lstd/batch/records.hpp>
+
+#include "arrays.hpp"
+#include "module.hpp"
+
+namespace lstd::python {
+namespace {
+
+using Words = Contiguous<batch::Word>;
+using Positions = Contiguous<std::int64_t>;
+
+void require(bool holds, const char* problem) {
+  if (!holds) throw py::value_error(problem);
+}
+
+bool all_below(const Positions& values, Index limit) {
+  return std::all_of(values.data(), values.data() + values.size(),
+                     [=](std::int64_t value) { return 0 <= value && value < limit; });
+}
+
+batch::Records<const batch::Word> records_of(const Words& words) {
+  require(words.ndim() == 2 && words.shape(1) >= batch::kKeyWords, "records must hold their keys");
+  return {words.data(), words.shape(0), words.shape(1)};
+}
+
+Index deal(const std::vector<Words>& columns, Index start, Words& hands, Positions& held) {
+  require(hands.ndim() == 3 && hands.size() > 0 && hands.shape(0) == held.size() &&
+              hands.shape(2) == static_cast<Index>(columns.size()),
+          "hands must have the shape (partitions, capacity, columns)");
+  require(start >= 0 && all_below(held, hands.shape(1) + 1), "a count is out of range");
+  const Index stop = columns.front().size();
+  std::vector<const batch::Word*> from;
+  for (const Words& column : columns) {
+    require(column.size() == stop, "columns must be equally long");
+    from.push_back(column.data());
+  }
+  const Index n_hands = hands.shape(0);
+  const batch::Records<batch::Word> to{hands.mutable_data(), n_hands * hands.shape(1),
+                                       hands.shape(2)};
+  std::int64_t* counts = held.mutable_data();
+  const py::gil_scoped_release release;
+  return batch::deal(from, start, stop, to, counts, n_hands);
+}
+
+Positions sort_positions(const Words& words) {
+  const auto records = records_of(words);
+  Positions order(records.count);
+  std::int64_t* to = order.mutable_data();
+  {
+    const py::gil_scoped_release release;
+    batch::sort_positions(records, to);
+  }
+  return order;
+}
+
+Words gather(const Words& words, const Positions& positions, Index first, Index stop) {
+  const auto records = records_of(words);
+  require(0 <= first && first < stop && stop <= records.width, "no such words in a record");
+  require(all_below(positions, records.count), "a position is out of range");
+  Words gathered({positions.size(), stop - first});
+  const batch::Records<batch::Word> to{gathered.mutable_data(), positions.size(), stop - first};
+  {
+    const py::gil_scoped_release release;
+    batch::gather(records, positions.data(), first, to);
+  }
+  return gathered;
+}
+
+}  // namespace
+
+void bind_records(py::module_& module) {
+  const auto as_given = [](const char* name) { return py::arg(name).noconvert(); };
+  module.def("deal", &deal, as_given("columns"), py::arg("start"), as_given("hands"),
+             as_given("held"));
+  module.def("sort_positions", &sort_positions, as_given("records"));
+  module.def("gather", &gather, as_given("records"), as_given("positions"), py::arg("first"),
+             py::arg("stop"));
+}
+
+}  // namespace lstd::python

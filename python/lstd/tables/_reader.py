@@ -1,0 +1,146 @@
+"""A table's rows as checked columns of numbers, a batch at a time."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lstd._types import Floats
+from lstd.tables import _cells
+from lstd.tables._cells import Clock
+from lstd.tables._layout import DateOrder, Decimal, Layout
+from lstd.tables._sql import identifier, to_numpy
+from lstd.tables._table import Column, Table
+from lstd.tables._text import listed, shown
+
+_BATCH_ROWS = 1 << 14
+_LARGEST = 1e100  # as in the estimators
+_NO_INTEGER = np.iinfo(np.int64).min
+_DATES = {"dmy": "15.01.2025", "mdy": "01/15/2025", "ymd": "25/01/15"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """What holds for every source of a log."""
+
+    layout: Layout
+    states: list[str]
+    clock: Clock | None = None
+    date_order: DateOrder = "dmy"
+
+    @property
+    def k(self) -> int:
+        return len(self.states) if self.layout.state else 1 + len(self.layout.features)
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Consecutive rows. A column that the layout does not name is None."""
+
+    start: int
+    x: list[Floats]  # the features, or the state's index
+    reward: Floats | None
+    terminated: Floats | None
+    episode: NDArray[np.int64] | None
+    episode_check: NDArray[np.int64] | None
+    time: NDArray[Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Field:
+    column: Column
+    sql: str
+    expected: str
+    is_integer: bool = False
+
+    @property
+    def without_nulls(self) -> str:
+        if self.is_integer:
+            return f"coalesce({self.sql}, {_NO_INTEGER})::BIGINT"
+        return f"coalesce({self.sql}, 'nan'::DOUBLE)"
+
+
+def read_batches(
+    table: Table, schema: Schema, decimal: Decimal, rows: range | None = None
+) -> Iterator[Batch]:
+    """All rows, or some if the table can seek. Raises at the first bad cell."""
+    layout = schema.layout
+    fields = _fields(table, schema, decimal)
+    selected = [f"{field.without_nulls} AS {identifier(name)}" for name, field in fields.items()]
+    if layout.state:
+        selected.append(f"{_cells.label(table[layout.state])} AS state")
+    query = table.select(selected)
+    if rows:
+        query += f" WHERE file_row_number >= {rows.start} AND file_row_number < {rows.stop}"
+    start = rows.start if rows else 0
+    index_of = {label: i for i, label in enumerate(schema.states)}
+
+    batches = table.session.batches(query, _BATCH_ROWS)
+    for batch in batches:
+        values = {name: to_numpy(batch[name]) for name in fields}
+        faults = [_first_fault(fields[name], values[name]) for name in fields]
+        x = [values[f"x{i}"] for i in range(len(layout.features))]
+        if layout.state:
+            x = [_state_indices(batch["state"], index_of)]
+            known = f"one of the states {listed(schema.states)}"
+            faults.append(_first(x[0] < 0, _Field(table[layout.state], "", known)))
+        if any(faults):
+            row, field = min(filter(None, faults), key=lambda fault: fault[0])
+            batches.close()  # A session runs one query at a time.
+            raise _bad_cell(table, start + row, field)
+        others = "reward", "terminated", "episode", "episode_check", "time"
+        yield Batch(start, x, *map(values.get, others))
+        start += len(batch)
+
+
+def _fields(table: Table, schema: Schema, decimal: Decimal) -> dict[str, _Field]:
+    layout, fields = schema.layout, {}
+    a_number = f"a number up to 1e100, with a decimal {decimal}"
+
+    def add(key: str, name: str, sql: Callable[[Column, Decimal], str], expected: str) -> None:
+        fields[key] = _Field(table[name], sql(table[name], decimal), expected)
+
+    if layout.reward:
+        add("reward", layout.reward, _cells.number, a_number)
+    for i, name in enumerate(layout.features):
+        add(f"x{i}", name, _cells.feature, a_number)
+    if layout.terminated:
+        add("terminated", layout.terminated, _cells.flag, "true or false, yes or no, 1 or 0")
+    if layout.episode:
+        column = table[layout.episode]
+        for key, sql in zip(("episode", "episode_check"), _cells.episode_key(column), strict=True):
+            fields[key] = _Field(column, sql, "an episode's id", True)
+    if layout.time and schema.clock:
+        column = table[layout.time]
+        sql = _cells.time(column, schema.clock, decimal, schema.date_order)
+        a_date = f"a date such as 2025-01-15, {_DATES[schema.date_order]} or 15 Jan 2025 09:30"
+        expected = "a number, as in other rows" if schema.clock in ("integer", "real") else a_date
+        fields["time"] = _Field(column, sql, expected, schema.clock != "real")
+    return fields
+
+
+def _state_indices(labels: Any, index_of: dict[str, int]) -> Floats:
+    """-1 where the label is missing or unknown."""
+    encoded = labels.dictionary_encode(null_encoding="encode")
+    found = [index_of.get(label, -1) for label in encoded.dictionary.to_pylist()]
+    return np.array(found, np.float64)[to_numpy(encoded.indices)]
+
+
+def _first_fault(field: _Field, values: NDArray[Any]) -> tuple[int, _Field] | None:
+    if field.is_integer:
+        return _first(values == _NO_INTEGER, field)
+    if values.min() >= -_LARGEST and values.max() <= _LARGEST:
+        return None
+    return _first(~(np.abs(values) <= _LARGEST), field)
+
+
+def _first(is_bad: NDArray[np.bool_], field: _Field) -> tuple[int, _Field] | None:
+    return (int(is_bad.argmax()), field) if is_bad.any() else None
+
+
+def _bad_cell(table: Table, row: int, field: _Field) -> ValueError:
+    cell = (table.cell(row, field.column) or "").strip()
+    found = f"found {shown(cell)}" if cell else "the cell is empty"
+    return ValueError(f"{table.place(row, field.column)}: expected {field.expected}, but {found}")
