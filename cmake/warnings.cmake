@@ -1,7 +1,7 @@
 # The warnings that lstd's own code is built with. Users' targets never get them.
 add_library(lstd_warnings INTERFACE)
 if(MSVC)
-  target_compile_options(lstd_warnings INTERFACE /W3 $<$<BOOL:${LSTD_WERROR}>:/WX>)
+  target_compile_options(lstd_warnings INTERFACE /W3 /permissive- $<$<BOOL:${LSTD_WERROR}>:/WX>)
 else()
   target_compile_options(lstd_warnings INTERFACE -Wall -Wextra $<$<BOOL:${LSTD_WERROR}>:-Werror>)
 endif()

@@ -13,7 +13,7 @@ enum class End : std::uint8_t { none, terminated, truncated };
 
 // What else may be said about one row.
 struct Extras {
-  // NOLINTNEXTLINE(google-explicit-constructor): an End alone is the usual case
+  // NOLINTNEXTLINE(misc-explicit-constructor): an End alone is the usual case
   Extras(End how = End::none) : end(how) {}
 
   End end;
@@ -181,7 +181,7 @@ class Learner {
   static Derived restore(const void* buffer, std::size_t size) {
     std::optional<Derived> restored;
     require(try_restore(buffer, size, restored));
-    return std::move(*restored);  // NOLINT(bugprone-unchecked-optional-access): set if ok
+    return std::move(*restored);
   }
 
   // Leaves `restored` empty on failure.

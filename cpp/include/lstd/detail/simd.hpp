@@ -17,6 +17,10 @@
 #pragma GCC diagnostic pop
 #endif
 
+#if !EIGEN_VERSION_AT_LEAST(3, 4, 0)
+#error "lstd needs Eigen 3.4 or newer"
+#endif
+
 #if defined(__GNUC__)
 #define LSTD_INLINE inline __attribute__((always_inline))
 #define LSTD_INLINE_LAMBDA __attribute__((always_inline))

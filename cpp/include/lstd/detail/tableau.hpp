@@ -236,7 +236,8 @@ class Tableau {
     double* const p_out = p.data();
     double* const q_out = q.data();
     // Alternate directions, so that a pass starts on the rows that are still in the cache.
-    const bool backwards = N == Dynamic && (backwards_ = !backwards_);
+    if (N == Dynamic) backwards_ = !backwards_;
+    const bool backwards = N == Dynamic && backwards_;
     width.each([&](Index turn) LSTD_INLINE_LAMBDA {
       const Index first = backwards ? width.size() - kLanes - turn : turn;
       Square row_sums{};

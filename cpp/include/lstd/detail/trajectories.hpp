@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <lstd/detail/vectors.hpp>
 #include <lstd/rows.hpp>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -219,10 +220,11 @@ class Trajectories {
   }
 
   LSTD_NOINLINE Index find_or_assign(std::int64_t stream) {
-    auto found = slot_by_stream_.find(stream);
-    if (found == slot_by_stream_.end()) {
+    if (!slot_by_stream_) slot_by_stream_.emplace();
+    auto found = slot_by_stream_->find(stream);
+    if (found == slot_by_stream_->end()) {
       if (free_.empty()) reclaim();
-      found = slot_by_stream_.emplace(stream, free_.back()).first;
+      found = slot_by_stream_->emplace(stream, free_.back()).first;
       free_.pop_back();
       states_[found->second].stream = stream;
     }
@@ -237,7 +239,7 @@ class Trajectories {
     states_.grow_to(open + open / 2 + 2);
     for (Index slot = slots() - 1; slot > 0; --slot) {
       if (states_[slot].open) continue;
-      slot_by_stream_.erase(states_[slot].stream);
+      slot_by_stream_->erase(states_[slot].stream);
       states_[slot].stream = 0;
       free_.push_back(slot);
     }
@@ -252,7 +254,8 @@ class Trajectories {
   double lambda_;
   Slots<State> states_;
   Line<K> zeros_;
-  std::unordered_map<std::int64_t, Index> slot_by_stream_;
+  // Made on first use, since an empty map allocates in MSVC's library.
+  std::optional<std::unordered_map<std::int64_t, Index>> slot_by_stream_;
   std::vector<Shortcut> shortcuts_;  // a direct-mapped cache of slot_by_stream_
   std::size_t shortcut_mask_ = 0;
   std::vector<Index> free_;
