@@ -81,8 +81,8 @@ def with_numpy(columns, features, queries, traces):
     return x @ weights, reach
 
 
-def with_lstd(columns, features, queries):
-    fit = lstd.evaluate(lstd.Transitions(*columns), features, gamma=GAMMA, lam=LAM)
+def with_lstd(data, features, queries):
+    fit = lstd.evaluate(data, features, gamma=GAMMA, lam=LAM)
     low, high = fit.interval(queries)
     return fit.predict(queries), (high - low) / 2
 
@@ -118,7 +118,8 @@ def report() -> str:
     rows = []
     for name, obs, features, numpy_features in cases(path):
         columns, queries = (obs[:-1].copy(), reward, obs[1:].copy(), *flags), obs[:: ROWS // 100]
-        contenders = {"lstd": functools.partial(with_lstd, columns, features, queries)} | {
+        data = lstd.Transitions(*columns)
+        contenders = {"lstd": functools.partial(with_lstd, data, features, queries)} | {
             traces.__name__: functools.partial(with_numpy, columns, numpy_features, queries, traces)
             for traces in (traces_by_filter, traces_by_step)
         }
@@ -142,11 +143,11 @@ def report() -> str:
         )
     header = ["Features", "NumPy, ms", "lstd, ms", "Goal", "Result", "MB at 0.5 and 1 million rows"]
     return (
-        f"Values and intervals from a million rows, in episodes of up to {TIME_LIMIT}, at λ = {LAM}. "
-        "The NumPy version makes one chunked pass, with the faster of two ways to form traces. It "
-        "checks no input, and leaves out the fit to the returns and the care for rare states. "
-        "Memory is the peak of the arrays that `evaluate` allocates.\n\n"
-        + harness.table(header, rows)
+        f"Values and intervals at λ = {LAM} from a million rows, in episodes of up to {TIME_LIMIT}. "
+        "Both start from checked arrays with known episode ends. The NumPy version makes one "
+        "chunked pass, with the faster of two ways to form traces, and leaves out the fit to the "
+        "returns and the care for rare states. Memory is the peak of the NumPy arrays that "
+        "`evaluate` allocates.\n\n" + harness.table(header, rows)
     )
 
 

@@ -49,17 +49,18 @@ void with_chunk(const py::tuple& parts, Index k, Body body) {
                           array_of<bool>(parts[2], {count}).data(),
                           array_of<bool>(parts[3], {count}).data(),
                           layout};
-    Index finals = 0;
-    for (Index t = 0; t < count; ++t) finals += chunk.has_final(t) ? 1 : 0;
+    const Index finals = chunk.n_finals();
     chunk.final_x = rows_of(layout, parts[4], finals, k);
     const py::gil_scoped_release release;
-    for (Index t = 0, final = 0; t < count; ++t) {
-      // Dense x is checked by add_gram. Sparse indices must be sound before any use.
-      if constexpr (std::is_same_v<X, Sparse>) detail::require(chunk.x.check("x", t, k));
-      if (!chunk.has_final(t)) continue;
-      Status status = chunk.final_x.check("next_x", final++, k);
-      status.row = t;
-      detail::require(status);
+    // Dense x is checked along with Σ x xᵀ. Sparse indices must be sound before any use.
+    if constexpr (std::is_same_v<X, Sparse>) {
+      for (Index t = 0; t < count; ++t) detail::require(chunk.x.check("x", t, k));
+    }
+    for (Index final = 0; final < finals; ++final) {
+      Status status = chunk.final_x.check("next_x", final, k);
+      if (status.ok()) continue;
+      status.row = chunk.row_of_final(final);
+      detail::raise(status);
     }
     body(chunk);
   };
@@ -70,13 +71,13 @@ void with_chunk(const py::tuple& parts, Index k, Body body) {
   }
 }
 
-// Narrow products are too short to share, and would compete with a feature map's own threads.
-detail::Team team_for(Index k) { return detail::Team(k < 128 ? 1 : thread_limit()); }
-
-void add_sums(BoundSums& sums, const py::tuple& parts) {
-  with_chunk(parts, sums.n_features(), [&](const auto& chunk) {
-    detail::Team team = team_for(sums.n_features());
-    sums.add(team, chunk);
+void add_sums(BoundSums& sums, const py::tuple& parts, py::handle gram) {
+  const Index k = sums.n_features();
+  double* to = gram.is_none() ? nullptr : array_of<double>(gram, {k, k}).mutable_data();
+  with_chunk(parts, k, [&](const auto& chunk) {
+    // Narrow products are too short to share, and would compete with a feature map's own threads.
+    detail::Team team(k < 128 ? 1 : thread_limit());
+    detail::require(sums.add(team, chunk, to));
   });
 }
 
@@ -85,15 +86,6 @@ py::array transposed_A(const BoundSums& sums) {
   Contiguous<double> columns({k, k});
   for (Index j = 0; j < k; ++j) std::copy_n(sums.column_of_A(j), k, columns.mutable_data(j));
   return std::move(columns);
-}
-
-void add_gram(const py::tuple& parts, py::handle gram) {
-  const auto k = static_cast<Index>(py::len(gram));
-  double* to = array_of<double>(gram, {k, k}).mutable_data();
-  with_chunk(parts, k, [&](const auto& chunk) {
-    detail::Team team = team_for(k);
-    detail::require(batch::add_gram(team, k, chunk.x, chunk.count, to));
-  });
 }
 
 BoundScorer make_scorer(double gamma, double lambda, py::handle weights, py::handle plain) {
@@ -117,20 +109,11 @@ py::array traces_at(const py::tuple& parts, const Contiguous<std::int64_t>& rows
   Contiguous<double> traces({wanted, k});
   double* to = traces.mutable_data();
   double* carry = array_of<double>(carried, {k}).mutable_data();
-  Index found = 0;
   with_chunk(parts, k, [&, row = rows.data()](const auto& chunk) {
-    batch::Vector z(k);
-    batch::Vector unused(k);
-    std::copy_n(carry, k, z.data());
-    batch::Trace<decltype(chunk.x)> trace(k, decay, z.data());
-    for (Index t = 0; t < chunk.count; ++t) {
-      trace.step(chunk.x, t, 0, unused.data());
-      if (found < wanted && row[found] == t) std::copy_n(z.data(), k, to + k * found++);
-      if (chunk.ends(t)) trace.clear();
+    if (!batch::traces_at(chunk, k, decay, carry, row, wanted, to)) {
+      throw py::value_error("rows must ascend, and lie within the chunk");
     }
-    std::copy_n(z.data(), k, carry);
   });
-  if (found != wanted) throw py::value_error("rows must ascend, and lie within the chunk");
   return std::move(traces);
 }
 
@@ -160,7 +143,6 @@ void bind_batch(py::module_& module) {
         const batch::Returns& returns = scorer.returns();
         return std::tuple{returns.total, returns.squares, returns.squared_misses};
       });
-  module.def("add_gram", &add_gram);
   module.def("traces_at", &traces_at);
   module.def("fourier", &fourier);
 }

@@ -54,10 +54,9 @@ def sum_rows(chunks: Iterable[Chunk], *, k: int, gamma: float, lam: float) -> Su
     for chunk, parts in packed_chunks(chunks):
         before = gram.diagonal().copy()
         with rows_numbered(range(rows.sum(), rows.sum() + len(chunk.reward))):
-            core.add_gram(parts, block_grams[chunk.block] if whole else gram)
+            sums.add(parts, block_grams[chunk.block] if whole else gram)
         if not whole:
             block_grams[chunk.block] += gram.diagonal() - before
-        sums.add(parts)
         rows[chunk.block] += len(chunk.reward)
         n_terminated += int(np.count_nonzero(chunk.terminated))
     gram = block_grams.sum(axis=0) if whole else gram

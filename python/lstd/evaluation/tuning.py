@@ -105,10 +105,10 @@ def sum_folds(chunks: Iterable[Chunk], *, k: int, gamma: float, lams: Sequence[f
         for_each_lam = [core.BatchSums(k, gamma, lam) for lam in lams]
         for chunk, parts in run:
             with rows_numbered(range(done, done := done + len(chunk.reward))):
-                core.add_gram(parts, sums.gram[fold])
+                for_each_lam[0].add(parts, sums.gram[fold])
             sums.rows[fold] += len(chunk.reward)
-            for one in for_each_lam:
-                one.add(parts)
+            for one in for_each_lam[1:]:
+                one.add(parts, None)
         for index, one in enumerate(for_each_lam):
             sums.A[index, fold] += one.transposed_A().T
             sums.b[index, fold] += one.b()

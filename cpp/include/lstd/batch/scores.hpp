@@ -41,17 +41,15 @@ class Returns {
   double c_miss_ = 0;
 };
 
-LSTD_INLINE double value_of(Index k, const Dense& x, Index t, const double* weights) {
-  using namespace detail;
-  Vec products = splat(0);
-  Width<>{k}.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-    products = fma(read(x.row(t)), load(weights + j), products);
+inline void values_of(Index k, const Dense& x, Index count, const Vector& weights, double* to) {
+  detail::with_width<Dynamic>(k, [&](auto width) {
+    detail::dot_rows(width, x.data, x.stride, count, weights.data(), to, 1);
   });
-  return sum(products);
 }
 
-LSTD_INLINE double value_of(Index /*k*/, const Sparse& x, Index t, const double* weights) {
-  return x.dot(t, weights);
+inline void values_of(Index /*k*/, const Sparse& x, Index count, const Vector& weights,
+                      double* to) {
+  for (Index t = 0; t < count; ++t) to[t] = x.dot(t, weights.data());
 }
 
 class Scorer {
@@ -76,40 +74,47 @@ class Scorer {
   // The chunk's score, Σ z δ.
   template <class X>
   Vector add(const Chunk<X>& chunk) {
-    struct Values {
-      double plain;
-      double fitted;
-    };
-    const auto values_of = [&](const X& x, Index t) LSTD_INLINE_LAMBDA {
-      const double plain = value_of(k_, x, t, plain_weights_.data());
-      return Values{plain, ridged_ ? value_of(k_, x, t, weights_.data()) : plain};
-    };
     Vector score(k_);
-    Vector unused(k_);
-    Trace<X> trace(k_, decay_, z_.data());
-    // Local copies, which stay in registers while the trace is written to memory.
-    Returns returns = returns_;
-    double largest = largest_error_;
-    Values now = values_of(chunk.x, 0);
-    for (Index t = 0, final = 0; t < chunk.count; ++t) {
-      const Values following = values_of(chunk.x, std::min(t + 1, chunk.count - 1));
-      Values next = chunk.terminated[t] ? Values{0, 0} : following;
-      if (chunk.has_final(t)) next = values_of(chunk.final_x, final++);
-      const double delta = chunk.reward[t] + gamma_ * next.plain - now.plain;
-      largest = std::max(largest, std::abs(delta));
-      trace.step(chunk.x, t, 0, unused.data());
-      add_trace(trace, delta, z_.data(), score.data());
-      returns.add(now.fitted, chunk.reward[t] + gamma_ * next.fitted - now.fitted,
-                  chunk.ends(t) ? 0 : gamma_);
-      if (chunk.ends(t)) trace.clear();
-      now = following;
+    Trace<X> trace(chunk, k_, decay_, z_.data());
+    X final_x = chunk.final_x;
+    for (Index first = 0; first < chunk.count; first += kBand) {
+      const Index count = std::min(kBand, chunk.count - first);
+      ForBand<double> values;
+      ForBand<double> errors;
+      const Index finals =
+          find_errors(chunk, first, count, final_x, plain_weights_, values, errors);
+      const Eigen::Map<const Eigen::VectorXd> band(errors.data(), count);
+      largest_error_ = std::max(largest_error_, band.cwiseAbs().maxCoeff());
+      trace.advance(first, count, errors.data(), score.data());
+
+      if (ridged_) find_errors(chunk, first, count, final_x, weights_, values, errors);
+      Returns returns = returns_;  // a local copy stays in registers
+      for (Index i = 0; i < count; ++i) {
+        returns.add(values[i], errors[i], chunk.ends(first + i) ? 0 : gamma_);
+      }
+      returns_ = returns;
+      final_x = final_x.from(finals);
     }
-    returns_ = returns;
-    largest_error_ = largest;
     return score;
   }
 
  private:
+  // The values and δ of `count` rows from `first`. Returns how many rows of `final_x` they use.
+  template <class X>
+  Index find_errors(const Chunk<X>& chunk, Index first, Index count, const X& final_x,
+                    const Vector& weights, ForBand<double>& values, ForBand<double>& errors) const {
+    values[count] = 0;
+    values_of(k_, chunk.x.from(first), std::min(count + 1, chunk.count - first), weights,
+              values.data());
+    Index finals = 0;
+    for (Index i = 0; i < count; ++i) {
+      double next = chunk.terminated[first + i] ? 0 : values[i + 1];
+      if (chunk.has_final(first + i)) values_of(k_, final_x.from(finals++), 1, weights, &next);
+      errors[i] = chunk.reward[first + i] + gamma_ * next - values[i];
+    }
+    return finals;
+  }
+
   Index k_;
   double gamma_;
   double decay_;

@@ -17,20 +17,6 @@ namespace lstd::batch {
 using Matrix = detail::Grid<Dynamic, Dynamic>;
 using Vector = detail::Line<Dynamic>;
 
-// Dense rows are copied out in bands of this many, and each band is one matrix product.
-inline Index band_rows(Index k) { return k <= 64 ? 64 : 256; }
-
-LSTD_INLINE void copy_row(Index k, const double* row, double* padded) {
-  detail::Width<>{k}.each_unpadded(
-      [=](Index j, auto read) LSTD_INLINE_LAMBDA { detail::store(padded + j, read(row)); });
-}
-
-// The product that adds leftᵀ right, over their first `count` rows, to `sum`.
-inline detail::Product outer_products(Matrix& sum, const Matrix& left, const Matrix& right,
-                                      Index count) {
-  return {sum[0], sum.stride(), left[0], 1, left.stride(), right[0], right.stride(), count};
-}
-
 class Sums {
  public:
   Sums(Index k, double gamma, double lambda)
@@ -40,49 +26,105 @@ class Sums {
   [[nodiscard]] const double* column_of_A(Index j) const { return columns_[j]; }
   [[nodiscard]] const double* b() const { return b_.data(); }
 
-  void add(detail::Team& team, const Chunk<Dense>& chunk) {
-    const Index band = band_rows(k_);
-    Matrix xs(band + 1, k_);
-    Matrix us(band + 1, k_);
-    Index held = 0;
-    const auto flush = [&] {
-      detail::multiply(team, outer_products(columns_, xs, us, held), k_, k_);
-      held = 0;
-    };
-    Trace<Dense> trace(k_, decay_, z_.data());
-    for (Index t = 0, final = 0; t < chunk.count; ++t) {
-      trace.step(chunk.x, t, lag(t), us[held]);
-      copy_row(k_, chunk.x.row(t), xs[held++]);
-      add_trace(trace, chunk.reward[t], z_.data(), b_.data());
-      if (chunk.has_final(t)) {
-        detail::set_scaled(detail::Width<>{k_}, -gamma_, z_.data(), us[held]);
-        copy_row(k_, chunk.final_x.row(final++), xs[held++]);
+  // Also adds Σ x xᵀ to the contiguous k × k `gram`, unless that is null. It then checks x too,
+  // and after a refusal the sums are of no use.
+  Status add(detail::Team& team, const Chunk<Dense>& chunk, double* gram) {
+    using namespace detail;
+    Matrix xs(kBand, k_);
+    Matrix us(kBand, k_);
+    Matrix final_us(kBand + 1, k_);
+    Matrix upper(gram != nullptr ? k_ : 0, k_);
+    Trace<Dense> trace(chunk, k_, decay_, z_.data());
+    Dense final_x = chunk.final_x;
+    for (Index first = 0; first < chunk.count; first += kBand) {
+      const Index count = std::min(kBand, chunk.count - first);
+      ForBand<double> lags;
+      ForBand<double*> final_u;  // a row with no final_x is overwritten by the next that has one
+      Index finals = 0;
+      for (Index i = 0; i < count; ++i) {
+        lags[i] = lag(chunk, first + i);
+        final_u[i] = final_us[finals];
+        finals += chunk.has_final(first + i) ? 1 : 0;
       }
-      if (chunk.ends(t)) trace.clear();
-      if (held >= band) flush();
+      trace.advance(first, count, chunk.reward + first, b_.data(),
+                    [&, x_rows = xs[0], u_rows = us[0], stride = xs.stride(), factor = -gamma_](
+                        Index i, Index j, Vec x, Vec before, Vec z) LSTD_INLINE_LAMBDA {
+                      store(x_rows + i * stride + j, x);
+                      store(u_rows + i * stride + j, fma(splat(lags[i]), before, x));
+                      store(final_u[i] + j, splat(factor) * z);
+                    });
+      const Dense x{xs[0], xs.stride()};
+      multiply(team, outer_products(columns_, x, us, count), k_, k_);
+      if (finals > 0) multiply(team, outer_products(columns_, final_x, final_us, finals), k_, k_);
+      final_x = final_x.from(finals);
+      if (gram != nullptr) multiply_upper(team, outer_products(upper, x, xs, count));
     }
-    flush();
+    return gram != nullptr ? add_symmetric(chunk, upper, gram) : Status{};
   }
 
-  void add(detail::Team& /*team*/, const Chunk<Sparse>& chunk) {
-    Vector u(k_);
-    Trace<Sparse> trace(k_, decay_, z_.data());
-    const auto add_outer = [&](double factor, const Vector& left, const Sparse& right, Index t) {
+  // The same for sparse rows, which must have been checked.
+  Status add(detail::Team& /*team*/, const Chunk<Sparse>& chunk, double* gram) {
+    using namespace detail;
+    const Sparse& x = chunk.x;
+    Trace<Sparse> trace(chunk, k_, decay_, z_.data());
+    const auto add_outer = [&](double factor, const double* left, const Sparse& right, Index t) {
       for (Index e = right.begin(t); e < right.end(t); ++e) {
-        add_trace(trace, factor * right.values[e], left.data(), columns_[right.indices[e]]);
+        trace.add_scaled(factor * right.values[e], left, columns_[right.indices[e]]);
       }
     };
-    for (Index t = 0, final = 0; t < chunk.count; ++t) {
-      trace.step(chunk.x, t, lag(t), u.data());
-      add_outer(1, u, chunk.x, t);
-      add_trace(trace, chunk.reward[t], z_.data(), b_.data());
-      if (chunk.has_final(t)) add_outer(-gamma_, z_, chunk.final_x, final++);
-      if (chunk.ends(t)) trace.clear();
+    Index final = 0;
+    trace.advance(0, chunk.count, chunk.reward, b_.data(), [&](Index t, double* u) {
+      trace.each(
+          [u, factor = splat(lag(chunk, t))](Index j) { store(u + j, factor * load(u + j)); });
+      x.add_to(t, 1, u);
+      add_outer(1, u, x, t);
+      if (chunk.has_final(t)) add_outer(-gamma_, z_.data(), chunk.final_x, final++);
+    });
+    for (Index t = 0; gram != nullptr && t < chunk.count; ++t) {
+      for (Index e = x.begin(t); e < x.end(t); ++e)
+        x.add_to(t, x.values[e], gram + k_ * x.indices[e]);
     }
+    return {};
   }
 
  private:
-  [[nodiscard]] double lag(Index t) const { return t == 0 ? decay_ : decay_ - gamma_; }
+  // The factor of z' in u.
+  template <class X>
+  [[nodiscard]] double lag(const Chunk<X>& chunk, Index t) const {
+    if (t == 0) return decay_;
+    return chunk.ends(t - 1) ? 0 : decay_ - gamma_;
+  }
+
+  // The product that adds leftᵀ right, over their first `count` rows, to `sum`.
+  static detail::Product outer_products(Matrix& sum, const Dense& left, const Matrix& right,
+                                        Index count) {
+    return {sum[0], sum.stride(), left.data, 1, left.stride, right[0], right.stride(), count};
+  }
+
+  void multiply_upper(detail::Team& team, const detail::Product& product) const {
+    const Index strip = k_ <= 64 ? 8 : 32;
+    const Index strips = (k_ + strip - 1) / strip;
+    team.split(strips, 1, detail::flops_of(k_, k_ / 2, product.depth), [&](Index from, Index to) {
+      for (Index i = from; i < to; ++i) {
+        // Long and short strips of the triangle alternate, so that threads get equal shares.
+        const Index j = strip * (i % 2 == 0 ? i / 2 : strips - 1 - i / 2);
+        detail::multiply(product.at(j, j), std::min(strip, k_ - j), k_ - j);
+      }
+    });
+  }
+
+  // A bad entry of x shows on the diagonal, so good rows need no sweep of their own.
+  Status add_symmetric(const Chunk<Dense>& chunk, const Matrix& upper, double* gram) const {
+    bool suspect = false;
+    for (Index j = 0; j < k_; ++j) suspect |= !detail::check_size("x", std::sqrt(upper[j][j])).ok();
+    for (Index t = 0; suspect && t < chunk.count; ++t) {
+      if (const Status status = chunk.x.check("x", t, k_); !status.ok()) return status;
+    }
+    for (Index i = 0; i < k_; ++i) {
+      for (Index j = 0; j < k_; ++j) gram[i * k_ + j] += upper[std::min(i, j)][std::max(i, j)];
+    }
+    return {};
+  }
 
   Index k_;
   double gamma_;
@@ -91,45 +133,5 @@ class Sums {
   Vector b_;
   Vector z_;
 };
-
-// gram += Σ x xᵀ, for a contiguous k × k gram. Refuses rows that are not finite or are too large.
-inline Status add_gram(detail::Team& team, Index k, const Dense& x, Index count, double* gram) {
-  const Index band = band_rows(k);
-  const Index strip = k <= 64 ? 8 : 32;
-  const Index strips = (k + strip - 1) / strip;
-  Matrix xs(band, k);
-  Matrix upper(k, k);
-  for (Index first = 0; first < count; first += band) {
-    const Index held = std::min(band, count - first);
-    for (Index t = 0; t < held; ++t) copy_row(k, x.row(first + t), xs[t]);
-    const detail::Product product = outer_products(upper, xs, xs, held);
-    team.split(strips, 1, detail::flops_of(k, k / 2, held), [&](Index from, Index to) {
-      for (Index i = from; i < to; ++i) {
-        // Long and short strips of the triangle alternate, so that threads get equal shares.
-        const Index j = strip * (i % 2 == 0 ? i / 2 : strips - 1 - i / 2);
-        detail::multiply(product.at(j, j), std::min(strip, k - j), k - j);
-      }
-    });
-  }
-  // A bad entry shows on the diagonal, so good rows need no sweep of their own.
-  bool suspect = false;
-  for (Index j = 0; j < k; ++j) suspect |= !detail::check_size("x", std::sqrt(upper[j][j])).ok();
-  for (Index t = 0; suspect && t < count; ++t) {
-    if (const Status status = x.check("x", t, k); !status.ok()) return status;
-  }
-  for (Index i = 0; i < k; ++i) {
-    for (Index j = 0; j < k; ++j) gram[i * k + j] += upper[std::min(i, j)][std::max(i, j)];
-  }
-  return {};
-}
-
-// The same for sparse rows, which must have been checked.
-inline Status add_gram(detail::Team& /*team*/, Index k, const Sparse& x, Index count,
-                       double* gram) {
-  for (Index t = 0; t < count; ++t) {
-    for (Index e = x.begin(t); e < x.end(t); ++e) x.add_to(t, x.values[e], gram + k * x.indices[e]);
-  }
-  return {};
-}
 
 }  // namespace lstd::batch

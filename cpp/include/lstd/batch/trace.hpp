@@ -1,58 +1,95 @@
-// The eligibility trace along a chunk:  z <- decay z + x.
+// The eligibility trace along a chunk:  z <- decay z + x,  and zero after a trajectory ends.
 //
-// Invariant: z is zero outside the registers that `each` visits. With sparse rows those are only
-// the registers that recent rows have touched, so a row's cost does not grow with k.
+// A Trace works in place on a padded vector, which so carries z from chunk to chunk. Its `advance`
+// takes in consecutive rows, adds Σ weight z to `total`, and shows each step to a visitor.
 #pragma once
 
 #include <cmath>
+#include <lstd/batch/chunk.hpp>
 #include <lstd/detail/trajectories.hpp>
 #include <lstd/detail/vectors.hpp>
-#include <lstd/rows.hpp>
 
 namespace lstd::batch {
 
-// Works in place on a padded vector, which so carries the trace from chunk to chunk.
+using detail::kLanes;
+using detail::Vec;
+
+// The most rows that one call of `advance` takes.
+inline constexpr Index kBand = 128;
+
+template <class T>
+using ForBand = detail::Array<T, kBand + 1>;
+
+struct NoVisitor {
+  template <class... Arguments>
+  void operator()(Arguments... /*arguments*/) const {}
+};
+
 template <class X>
 class Trace;
 
 template <>
 class Trace<Dense> {
  public:
-  Trace(Index k, double decay, double* z) : width_{k}, decay_(decay), z_(z) {}
+  Trace(const Chunk<Dense>& chunk, Index k, double decay, double* z)
+      : chunk_(chunk), k_(k), decay_(decay), z_(z) {}
 
-  // Calls body(j) at the start j of each register that may be nonzero.
-  template <class Body>
-  LSTD_INLINE void each(Body body) const {
-    width_.each(body);
-  }
-
-  // Takes in row t. Also sets u = x + lag * (z before the row), in the registers of `each`.
-  LSTD_INLINE void step(const Dense& x, Index t, double lag, double* u) {
+  // Calls visit(i, j, x, z', z) for row first + i and the register at j. z' is the previous row's
+  // trace, even if its trajectory has ended. Going down the rows keeps z out of memory.
+  template <class Visit = NoVisitor>
+  LSTD_INLINE void advance(Index first, Index count, const double* weights, double* total,
+                           Visit visit = {}) {
     using namespace detail;
-    width_.each_unpadded([=, z = z_, decay = decay_](Index j, auto read) LSTD_INLINE_LAMBDA {
-      const Vec before = load(z + j);
-      const Vec row = read(x.row(t));
-      store(u + j, fma(splat(lag), before, row));
-      store(z + j, zero_below(fma(splat(decay), before, row), kSmallestTrace));
-    });
+    ForBand<double> decays;
+    decays[0] = decay_;
+    for (Index i = 0; i < count; ++i) decays[i + 1] = chunk_.ends(first + i) ? 0 : decay_;
+    const Dense rows = chunk_.x.from(first);
+    // The processor does not foresee this order of reading, so ask for later rows now.
+    const Index ahead = std::max(count, kNumbersAhead / k_);
+    const Dense coming = rows.from(std::min(ahead, chunk_.count - first - count));
+    for (Index j = 0; j < k_; j += kLanes) {
+      const Index lanes = std::min(kLanes, k_ - j);
+      Vec z = load(z_ + j);
+      Vec weighted = load(total + j);
+      for (Index i = 0; i < count; ++i) {
+        fetch_early(coming.data + j * count + i * lanes);
+        const Vec x = load_first(rows.row(i) + j, lanes);
+        const Vec before = std::exchange(z, fma(splat(decays[i]), z, x));
+        weighted = fma(splat(weights[i]), z, weighted);
+        visit(i, j, x, before, z);
+      }
+      store(total + j, weighted);
+      store(z_ + j, chunk_.ends(first + count - 1) ? splat(0) : zero_below(z, kSmallestTrace));
+    }
   }
-
-  void clear() { std::fill_n(z_, width_.size(), 0.0); }
 
  private:
-  detail::Width<> width_;
+  static constexpr Index kNumbersAhead = 4096;
+
+  LSTD_INLINE static void fetch_early([[maybe_unused]] const double* address) {
+#if defined(__GNUC__)
+    __builtin_prefetch(address, 0, 1);
+#endif
+  }
+
+  Chunk<Dense> chunk_;
+  Index k_;
   double decay_;
   double* z_;
 };
 
+// Invariant: z is zero outside the active registers, those that recent rows have touched. So a
+// row's cost does not grow with k.
 template <>
 class Trace<Sparse> {
  public:
-  Trace(Index k, double decay, double* z)
-      : decay_(decay),
+  Trace(const Chunk<Sparse>& chunk, Index k, double decay, double* z)
+      : chunk_(chunk),
+        decay_(decay),
         lifetime_(decay < 1 ? 1 + static_cast<Index>(std::log(kNegligible) / std::log(decay))
-                            : kForever),
+                            : chunk.count),
         z_(z),
+        before_(k),
         active_(detail::padded(k) / kLanes),
         expiry_(detail::padded(k) / kLanes) {
     for (Index j = 0; j < k; ++j) {
@@ -60,44 +97,50 @@ class Trace<Sparse> {
     }
   }
 
+  // Calls visit(t, z') after row t is taken in. The visitor may overwrite z', the trace before it.
+  template <class Visit = NoVisitor>
+  void advance(Index first, Index count, const double* weights, double* total, Visit visit = {}) {
+    for (Index t = first; t < first + count; ++t) {
+      step(t);
+      add_scaled(weights[t - first], z_, total);
+      visit(t, before_.data());
+      if (chunk_.ends(t)) clear();
+    }
+  }
+
+  // Calls body(j) at the start j of each active register.
   template <class Body>
   LSTD_INLINE void each(Body body) const {
     const Index* active = active_.data();
     for (Index i = 0, count = n_active_; i < count; ++i) body(active[i]);
   }
 
-  LSTD_INLINE void step(const Sparse& x, Index t, double lag, double* u) {
+  // to += factor * from, in the active registers.
+  LSTD_INLINE void add_scaled(double factor, const double* from, double* to) const {
     using namespace detail;
-    for (Index e = x.begin(t); e < x.end(t); ++e) touch(x.indices[e], t);
-    Index kept = 0;
-    each([&, z = z_, decay = decay_](Index j) LSTD_INLINE_LAMBDA {
-      const Vec before = load(z + j);
-      store(u + j, splat(lag) * before);
-      if (expiry_[j / kLanes] > t + 1) {
-        store(z + j, zero_below(splat(decay) * before, kSmallestTrace));
-        active_[kept++] = j;
-      } else {
-        store(z + j, splat(0));
-        expiry_[j / kLanes] = 0;
-      }
+    each([=](Index j) LSTD_INLINE_LAMBDA {
+      store(to + j, fma(splat(factor), load(from + j), load(to + j)));
     });
-    n_active_ = kept;
-    x.add_to(t, 1, z_);
-    x.add_to(t, 1, u);
-  }
-
-  void clear() {
-    each([&](Index j) {
-      detail::store(z_ + j, detail::splat(0));
-      expiry_[j / kLanes] = 0;
-    });
-    n_active_ = 0;
   }
 
  private:
-  static constexpr Index kLanes = detail::kLanes;
   static constexpr double kNegligible = 1e-20;
-  static constexpr Index kForever = Index{1} << 30;
+
+  LSTD_INLINE void step(Index t) {
+    using namespace detail;
+    const Sparse& x = chunk_.x;
+    for (Index e = x.begin(t); e < x.end(t); ++e) touch(x.indices[e], t);
+    Index kept = 0;
+    each([&, z = z_, before = before_.data(), decay = decay_](Index j) LSTD_INLINE_LAMBDA {
+      if (expiry_[j / kLanes] <= t + 1) return drop(j);
+      const Vec old = load(z + j);
+      store(before + j, old);
+      store(z + j, zero_below(splat(decay) * old, kSmallestTrace));
+      active_[kept++] = j;
+    });
+    n_active_ = kept;
+    x.add_to(t, 1, z_);
+  }
 
   // A register lives for `lifetime_` rows after the one that touched it.
   void touch(Index feature, Index t) {
@@ -106,21 +149,50 @@ class Trace<Sparse> {
     expiry = t + 2 + lifetime_;
   }
 
+  void drop(Index j) {
+    detail::store(z_ + j, detail::splat(0));
+    expiry_[j / kLanes] = 0;
+  }
+
+  void clear() {
+    each([&](Index j) { drop(j); });
+    n_active_ = 0;
+  }
+
+  Chunk<Sparse> chunk_;
   double decay_;
   Index lifetime_;
   double* z_;
+  detail::Line<Dynamic> before_;
   detail::Buffer<Index, Dynamic> active_;
   Index n_active_ = 0;
   detail::Buffer<Index, Dynamic> expiry_;  // 0 for a register that is not active
 };
 
-// to += factor z
+// Writes the traces at the ascending `rows` to `to`, k numbers each, and updates the `carried` one.
+// Returns whether it met every row.
 template <class X>
-LSTD_INLINE void add_trace(const Trace<X>& trace, double factor, const double* z, double* to) {
-  using namespace detail;
-  trace.each([=](Index j) LSTD_INLINE_LAMBDA {
-    store(to + j, fma(splat(factor), load(z + j), load(to + j)));
-  });
+bool traces_at(const Chunk<X>& chunk, Index k, double decay, double* carried,
+               const std::int64_t* rows, Index wanted, double* to) {
+  detail::Line<Dynamic> z(k);
+  detail::Line<Dynamic> picked(k);
+  std::copy_n(carried, k, z.data());
+  Trace<X> trace(chunk, k, decay, z.data());
+  ForBand<double> weights{};
+  Index found = 0;
+  for (Index first = 0, count = 0; first < chunk.count; first += count) {
+    count = std::min(kBand, chunk.count - first);
+    const bool picking = found < wanted && rows[found] >= first && rows[found] < first + count;
+    if (picking) count = static_cast<Index>(rows[found]) - first + 1;
+    weights[count - 1] = picking ? 1 : 0;
+    trace.advance(first, count, weights.data(), picked.data());
+    weights[count - 1] = 0;
+    if (!picking) continue;
+    std::copy_n(picked.data(), k, to + k * found++);
+    std::fill_n(picked.data(), k, 0.0);
+  }
+  std::copy_n(z.data(), k, carried);
+  return found == wanted;
 }
 
 }  // namespace lstd::batch
