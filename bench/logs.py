@@ -1,6 +1,6 @@
 """`lstd fit` on a large Parquet log, against a pandas-and-numba script.
 
-With `--large`, the growth is measured from 1e7 rows to 1e8, which takes minutes and 45 GB of disk.
+`python bench/logs.py 1e7 1e8` shows growth with the rows. That takes minutes and 40 GB of disk.
 """
 
 import harness  # isort: skip
@@ -55,42 +55,42 @@ def fit(path):
     return [weight["value"] for weight in result["weights"].values()], memory
 
 
-def report(other_rows: int = N_ROWS // 10) -> str:
+def speed(log):
+    contenders = {
+        f"{version} script": functools.partial(run, BASELINE, version, log, GAMMA, LAM)
+        for version in ("plain", "tuned")
+    }
+    seconds, answers = harness.race({"`lstd fit`": functools.partial(fit, log), **contenders})
+    ours, (weights, memory) = seconds["`lstd fit`"], answers["`lstd fit`"]
+    rows = [("`lstd fit`", f"{ours:.2f}", f"{memory:,.0f}", "under 1,024 MiB", "")]
+    for name in contenders:
+        np.testing.assert_allclose(weights, answers[name][0], rtol=1e-6, atol=1e-9)
+        ratio = f"{seconds[name] / ours:.1f}×"
+        rows.append((name, f"{seconds[name]:.2f}", f"{answers[name][1]:,.0f}", "2×", ratio))
+    return harness.table([f"{N_ROWS:,} rows", "seconds", "peak MiB", "goal", "result"], rows)
+
+
+def report() -> str:
     with tempfile.TemporaryDirectory() as folder:
-        log, other = pathlib.Path(folder, "log.parquet"), pathlib.Path(folder, "other.parquet")
-        write_log(log, N_ROWS)
-        write_log(other, other_rows)
-        seconds, answers = harness.race(
-            {
-                "script": functools.partial(run, BASELINE, log, GAMMA, LAM),
-                N_ROWS: functools.partial(fit, log),
-                other_rows: functools.partial(fit, other),
-            }
+        write_log(log := pathlib.Path(folder, "log.parquet"), N_ROWS)
+        return (
+            f"A Parquet log with 20 features, sorted by time, at λ = {LAM}; whole processes are "
+            "timed. The scripts (pandas, then parallel numba and BLAS, compiled beforehand) give "
+            "the same weights, with no intervals and no checks. The plain one sorts with "
+            "`sort_values`; the tuned one sorts a packed key and leaves the rows in place.\n\n"
+            + speed(log)
         )
-    np.testing.assert_allclose(answers[N_ROWS][0], answers["script"][0], rtol=1e-6, atol=1e-9)
-    few, many = sorted([N_ROWS, other_rows])
 
-    def row(label, key, goal="", result=""):
-        return label, f"{seconds[key]:.2f}", f"{answers[key][1]:,.0f}", goal, result
 
-    speed, growth = seconds["script"] / seconds[N_ROWS], seconds[many] / seconds[few]
-    rows = [
-        row(f"script, {N_ROWS:,} rows", "script"),
-        row(f"`lstd fit`, {N_ROWS:,} rows", N_ROWS, "2× the script, under 1 GiB", f"{speed:.1f}×"),
-        row(
-            f"`lstd fit`, {other_rows:,} rows",
-            other_rows,
-            "10× the rows in about 10× the time",
-            f"{growth:.1f}× the time",
-        ),
-    ]
-    return (
-        f"A Parquet log with 20 features, sorted by time, at λ = {LAM}; whole processes are timed. "
-        "The script (pandas, then parallel numba and BLAS, compiled beforehand) gives the same "
-        "weights, but no intervals and no checks.\n\n"
-        + harness.table(["", "seconds", "peak MiB", "goal", "result"], rows)
-    )
+def growth(sizes):
+    rows = []
+    for n_rows in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            write_log(log := pathlib.Path(folder, "log.parquet"), n_rows)
+            seconds, answers = harness.race({"fit": functools.partial(fit, log)}, rounds=2)
+        rows.append((f"{n_rows:,}", f"{seconds['fit']:.2f}", f"{answers['fit'][1]:,.0f}"))
+    return harness.table(["rows", "seconds", "peak MiB"], rows)
 
 
 if __name__ == "__main__":
-    print(report(10 * N_ROWS) if "--large" in sys.argv else report())
+    print(growth([int(float(size)) for size in sys.argv[1:]]) if sys.argv[1:] else report())

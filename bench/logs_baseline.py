@@ -1,6 +1,7 @@
 """What a skilled user would write in place of `lstd fit`, for bench/logs.py: pandas and numba.
 
-It holds the log in memory, checks nothing, and gives no intervals.
+It holds the log in memory, checks nothing, and gives no intervals. The plain version lets pandas
+sort the frame. The tuned one sorts a packed integer key, and gathers rows in parallel loops.
 """
 
 import json
@@ -60,8 +61,10 @@ def by_rows(columns):
     return rows
 
 
-def main(path, gamma, lam):
+def main(version, path, gamma, lam):
     log = pd.read_parquet(path)
+    if version == "plain":
+        log = log.sort_values(["episode", "time"])
     episode, time, done = (log.pop(name).to_numpy() for name in ("episode", "time", "done"))
     key = episode * (time.max() + 1) + time
     order = np.arange(len(key)) if (key[1:] > key[:-1]).all() else np.argsort(key)
@@ -74,4 +77,4 @@ def main(path, gamma, lam):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(sys.argv[2]), float(sys.argv[3]))
+    main(*sys.argv[1:3], *map(float, sys.argv[3:]))

@@ -5,7 +5,10 @@ import contextlib
 import csv
 import json
 import pathlib
-from collections.abc import Callable
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import lstd
@@ -90,8 +93,8 @@ def run(arguments: argparse.Namespace) -> None:
     logs, output, plot = arguments.logs, arguments.output, arguments.plot
     refuse_to_overwrite(logs, [output, plot])
     figure = _new_figure(plot) if plot else None
-    # Entered first, so that a bad path is refused before the work, and a failure writes neither.
-    with contextlib.ExitStack() as stack:
+    with unwinding_when_killed(), contextlib.ExitStack() as stack:
+        # Entered first, so that a bad path is refused before the work, and a failure writes neither.
         model_path, plot_path = (p and stack.enter_context(atomic_path(p)) for p in (output, plot))
         model = lstd.tables.fit(logs, **{name: getattr(arguments, name) for name in _PASSED_ON})
         if model_path:
@@ -99,7 +102,19 @@ def run(arguments: argparse.Namespace) -> None:
         if figure:
             model.plot(figure.subplots())
             figure.savefig(plot_path, dpi=150)
-    print(json.dumps(model.to_dict(), indent=2) if arguments.json else model)
+    text = json.dumps(model.to_dict(), indent=2) if arguments.json else str(model)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+@contextlib.contextmanager
+def unwinding_when_killed() -> Iterator[None]:
+    """Lets SIGTERM, as from a job's time limit, remove scratch files as large as the log."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield
 
 
 def _new_figure(path: str) -> Any:

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import lstd
-from lstd.cli.fit import add_decimal
+from lstd.cli.fit import add_decimal, unwinding_when_killed
 
 _DESCRIPTION = "Copy a table, adding each row's value and the low and high ends of its interval."
 
@@ -32,4 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
             f"{arguments.model} holds an lstd.{type(model).__name__}, which knows no column "
             "names: save a model with lstd fit --output"
         )
-    model.write_predictions(arguments.table, arguments.output, decimal=arguments.decimal)
+    with unwinding_when_killed():
+        model.write_predictions(arguments.table, arguments.output, decimal=arguments.decimal)

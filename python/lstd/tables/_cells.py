@@ -90,20 +90,28 @@ def native_clock(column: Column) -> Clock | None:
     return "integer" if column.type in _WHOLE_TYPES else None
 
 
-def time(column: Column, clock: Clock, decimal: Decimal, order: DateOrder) -> str:
-    """A number that sorts as the time does."""
+def time(column: Column, clock: Clock, decimal: Decimal, order: DateOrder | None) -> str:
+    """A number that sorts as the time does. With no `order`, dates in text are ISO 8601."""
     if clock == "real":
         return number(column, decimal)
     if clock == "nanosecond":
         return f"epoch_ns({column.sql})"
     if clock == "date":
-        return f"epoch_us({column.sql if native_clock(column) else date(column, order)})"
+        parsed = date(column, order) if order else iso_date(column)
+        return f"epoch_us({column.sql if native_clock(column) else parsed})"
     return f"TRY_CAST({column.sql} AS BIGINT)" if native_clock(column) else integer(column)
 
 
 def integer(column: Column) -> str:
     cell = text(column)
     return f"CASE WHEN regexp_full_match({cell}, '[+-]?\\d+') THEN TRY_CAST({cell} AS BIGINT) END"
+
+
+def iso_date(column: Column) -> str:
+    cell = text(column)
+    return (
+        f"CASE WHEN regexp_matches({cell}, '^\\d{{4}}-') THEN TRY_CAST({cell} AS TIMESTAMPTZ) END"
+    )
 
 
 def date(column: Column, order: DateOrder) -> str:
@@ -127,8 +135,4 @@ def date(column: Column, order: DateOrder) -> str:
     hour = f"regexp_replace(regexp_extract({cell}, {parts}, 2), ' ([+-])', '\\1')"
     am_pm = f"try_strptime({hour}, ['%I:%M %p', '%I:%M:%S %p', '%I:%M%p'])::TIME::VARCHAR"
     rewritten = f"rtrim((CASE {day} END)::DATE::VARCHAR || ' ' || coalesce({am_pm}, {hour}))"
-    iso = f"regexp_matches({cell}, '^\\d{{4}}-')"
-    return (
-        f"coalesce(CASE WHEN {iso} THEN TRY_CAST({cell} AS TIMESTAMPTZ) END, "
-        f"TRY_CAST({rewritten} AS TIMESTAMPTZ))"
-    )
+    return f"coalesce({iso_date(column)}, TRY_CAST({rewritten} AS TIMESTAMPTZ))"

@@ -25,7 +25,7 @@ class LocalRunner:
         self._n_cpus = os.cpu_count() or 1
         self.n_workers = min(self._n_cpus, _MAX_THREADS)
         # Each task parses a Parquet file's whole index, and holds few rows however long it is.
-        self.max_tasks: float = 4 * self.n_workers
+        self.max_tasks: float = 2 * self.n_workers
         self._pool = concurrent.futures.ThreadPoolExecutor(self.n_workers)
         self._scratch = tempfile.TemporaryDirectory(prefix="lstd-")
         self._closing = threading.Event()

@@ -24,7 +24,7 @@ from lstd.tables._records import ORIGIN, REWARD, ROW_BITS
 from lstd.tables._sources import find_sources
 from lstd.tables._split import Split, plan
 from lstd.tables._sql import session
-from lstd.tables._steps import Walk
+from lstd.tables._steps import Walk, block_rows
 from lstd.tables._successors import (
     Moments,
     Successors,
@@ -135,10 +135,10 @@ class Log:
                 counts: list[_Count] = self._runner.total(_count)
             except BadPair as pair:
                 raise ValueError(self._explain(pair)) from None
+            offsets = [0, *itertools.accumulate(count.n_rows for count in counts)]
+            self._walk = Walk(schema, self._runner.total(functools.partial(block_rows, offsets)))
             self._cleanup = stack.pop_all()
         self._closed = False
-        offsets = [0, *itertools.accumulate(count.n_rows for count in counts)]
-        self._walk = Walk(schema, offsets)
         self._sample = np.concatenate([count.sample for count in counts])
         self.states = schema.states
         self.n_transitions = offsets[-1]

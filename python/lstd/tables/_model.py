@@ -155,7 +155,7 @@ class TableModel:
                 f"rows {fit.n_transitions:,}, episodes {self.n_episodes:,}, "
                 f"unfinished {self.n_cut:,}",
                 f"gamma {fit.gamma:g}, lam {fit.lam:g}, ridge {ridge}, 95% intervals, "
-                f"R² of returns {fit.r_squared:.3f}",
+                f"R-squared of returns {fit.r_squared:.3f}",
             ]
         )
 

@@ -28,7 +28,7 @@ class Schema:
     layout: Layout
     states: list[str]
     clock: Clock | None = None
-    date_order: DateOrder = "dmy"
+    date_order: DateOrder | None = None  # None where all dates are ISO 8601
 
     @property
     def k(self) -> int:
@@ -84,7 +84,8 @@ def read_batches(
         x = [values[f"x{i}"] for i in range(len(layout.features))]
         if layout.state:
             x = [_state_indices(batch["state"], index_of)]
-            known = f"one of the states {listed(schema.states)}"
+            # When fitting, every label is a state, and only an empty cell is at fault.
+            known = "a state" if layout.reward else f"one of the states {listed(schema.states)}"
             faults.append(_first(x[0] < 0, _Field(table[layout.state], "", known)))
         if any(faults):
             row, field = min(filter(None, faults), key=lambda fault: fault[0])
@@ -115,7 +116,9 @@ def _fields(table: Table, schema: Schema, decimal: Decimal) -> dict[str, _Field]
     if layout.time and schema.clock:
         column = table[layout.time]
         sql = _cells.time(column, schema.clock, decimal, schema.date_order)
-        a_date = f"a date such as 2025-01-15, {_DATES[schema.date_order]} or 15 Jan 2025 09:30"
+        a_date = (
+            f"a date such as 2025-01-15, {_DATES[schema.date_order or 'dmy']} or 15 Jan 2025 09:30"
+        )
         expected = "a number, as in other rows" if schema.clock in ("integer", "real") else a_date
         fields["time"] = _Field(column, sql, expected, schema.clock != "real")
     return fields

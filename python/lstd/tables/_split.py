@@ -60,8 +60,10 @@ class Split:
         with session(threads) as opened:
             for source_index, found, rows in self.spans:
                 n_read, some = 0, rows if found.can_seek else None
-                with open_table(opened, found.source, self.schema.layout.columns) as table:
-                    for batch in read_batches(table, self.schema, found.decimal, some):
+                order = self.schema.date_order if found.readable else None
+                schema = dataclasses.replace(self.schema, date_order=order)
+                with open_table(opened, found.source, schema.layout.columns) as table:
+                    for batch in read_batches(table, schema, found.decimal, some):
                         n_read += len(batch.x[0])
                         yield record_columns(batch, source_index)
                 if n_read != len(rows):

@@ -37,13 +37,15 @@ class Walk:
     """How to go through any partition of one log."""
 
     schema: Schema
-    offsets: list[int]  # The rows before each partition, and then the rows in all.
+    blocks: list[list[int]]  # for each partition, its `block_rows`
     centre: Floats | None = None  # subtracted from x
 
     def steps(self, partition: Partition) -> Iterator[Steps]:
         stops, terminations = partition.stops.view(), partition.terminated.view()
         size = chunk_rows(1 if self.schema.states else self.schema.k)
-        blocks = [cut_range(*pair, size) for pair in itertools.pairwise(self._edges(partition))]
+        blocks = [
+            cut_range(*rows, size) for rows in itertools.pairwise(self.blocks[partition.index])
+        ]
         views = windows(partition.records, partition.order, itertools.chain(*blocks))
         for block, spans in enumerate(blocks):
             for span, (records, positions) in zip(spans, views, strict=False):
@@ -66,9 +68,14 @@ class Walk:
             rows -= self.centre
         return rows[:-1], rows[1:]
 
-    def _edges(self, partition: Partition) -> list[int]:
-        """Where each block starts in the partition. The same however the log is partitioned."""
-        offset = self.offsets[partition.index]
-        edges = np.r_[0, offset, offset + partition.stops.view(), self.offsets[-1]]
-        edges = edges[np.append(True, np.diff(edges) > 0)]
-        return list((starts_among(edges) - offset).clip(0, len(partition)).tolist())
+
+def block_rows(offsets: list[int], partition: Partition) -> list[list[int]]:
+    """A list of one entry: where each block starts in this partition, and where the last ends.
+
+    `offsets` has the number of rows before each partition, and then that in all. The blocks are
+    those of the whole log, so they do not depend on how it is partitioned.
+    """
+    offset = offsets[partition.index]
+    edges = np.r_[0, offset, offset + partition.stops.view(), offsets[-1]]
+    edges = edges[np.append(True, np.diff(edges) > 0)]
+    return [(starts_among(edges) - offset).clip(0, len(partition)).tolist()]

@@ -5,6 +5,7 @@ Formats are settled from whole columns, never from a sample, and never by guessi
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 
 from lstd._checks import require_memory
@@ -33,6 +34,7 @@ class Survey:
     labels: list[str]
     clock: Clock | None
     # How many dates each order can read, and the first date that two orders read differently.
+    # Both are empty if no date needs an order.
     readable: dict[DateOrder, int]
     two_readings: dict[frozenset[DateOrder], str]
 
@@ -48,11 +50,12 @@ def survey(sources: Sequence[Source], layout: Layout) -> list[Survey]:
 
 def _survey(source: Source, table: Table, layout: Layout) -> Survey:
     for name in layout.columns:
-        table[name]
+        table[name]  # Raises if it is missing.
     n_rows, decimal = count_and_decimal(table, layout)
     labels = []
     if layout.state:
-        query = f"SELECT DISTINCT label FROM ({_distinct(table, table[layout.state], 'label')})"
+        column = table[layout.state]
+        query = f"SELECT DISTINCT {_cells.label(column)} AS label FROM {_distinct(table, column)}"
         found = table.session.rows(f"{query} WHERE label IS NOT NULL LIMIT {_FAR_TOO_MANY_STATES}")
         labels = [label for (label,) in found]
     found_survey = Survey(source, n_rows, table.can_seek, decimal, labels, None, {}, {})
@@ -61,9 +64,8 @@ def _survey(source: Source, table: Table, layout: Layout) -> Survey:
     return _with_times(found_survey, table, table[layout.time])
 
 
-def _distinct(table: Table, column: Column, alias: str) -> str:
-    cells = f"SELECT DISTINCT {column.sql} FROM {table.scan}"
-    return f"SELECT {_cells.label(column)} AS {alias} FROM ({cells})"
+def _distinct(table: Table, column: Column) -> str:
+    return f"(SELECT DISTINCT {column.sql} FROM {table.scan})"
 
 
 def count_and_decimal(table: Table, layout: Layout) -> tuple[int, Decimal]:
@@ -103,6 +105,14 @@ def count_and_decimal(table: Table, layout: Layout) -> tuple[int, Decimal]:
 def _with_times(found: Survey, table: Table, column: Column) -> Survey:
     if clock := _cells.native_clock(column):
         return dataclasses.replace(found, clock=clock)
+    distinct = _distinct(table, column)
+    # The usual cases first: just planning the query below takes longer than reading a small file.
+    usual: dict[Clock, str] = {"date": _cells.iso_date(column), "integer": _cells.integer(column)}
+    tests = ", ".join(f"count({sql}) = count(*)" for sql in usual.values())
+    for clock in itertools.compress(
+        usual, table.session.rows(f"SELECT {tests} FROM {distinct}")[0]
+    ):
+        return dataclasses.replace(found, clock=clock)
     readings = [f"{_cells.date(column, order)} AS {order}" for order in DATE_ORDERS]
     readings += [f"{_cells.integer(column)} AS whole", f"{_cells.text(column)} AS cell"]
     readings += [f"{_cells.number(column, found.decimal)} AS number"]
@@ -110,8 +120,7 @@ def _with_times(found: Survey, table: Table, column: Column) -> Survey:
     totals = [f"count({name})" for name in ("whole", "number", *DATE_ORDERS)]
     totals += [f"min(cell) FILTER ({a} <> {b})" for a, b in pairs]
     [(n_whole, n_numbers, *rest)] = table.session.rows(
-        f"SELECT {', '.join(totals)} FROM "
-        f"(SELECT {', '.join(readings)} FROM (SELECT DISTINCT {column.sql} FROM {table.scan}))"
+        f"SELECT {', '.join(totals)} FROM (SELECT {', '.join(readings)} FROM {distinct})"
     )
     n_dates, examples = rest[: len(DATE_ORDERS)], rest[len(DATE_ORDERS) :]
     # The majority decides, so that the odd cell out is the one reported.
