@@ -143,7 +143,7 @@ def report() -> str:
         )
     header = ["Features", "NumPy, ms", "lstd, ms", "Goal", "Result", "MB at 0.5 and 1 million rows"]
     return (
-        f"Values and intervals at λ = {LAM} from a million rows, in episodes of up to {TIME_LIMIT}. "
+        f"Values and intervals at λ = {LAM} from a million rows in episodes of up to {TIME_LIMIT}. "
         "Both start from checked arrays with known episode ends. The NumPy version makes one "
         "chunked pass, with the faster of two ways to form traces, and leaves out the fit to the "
         "returns and the care for rare states. Memory is the peak of the NumPy arrays that "

@@ -1,5 +1,6 @@
 """How often the 95% intervals of `lstd.evaluate` hold the λ fixed point. Goal: 92 to 97%."""
 
+import functools
 import sys
 
 import numpy as np
@@ -11,7 +12,7 @@ from lstd.features import OneHot, Tiles
 from problems import Problem, frozen_lake, groups, ring
 
 
-def problems() -> list[tuple[Problem, float]]:
+def problems() -> list[tuple[Problem, float | str]]:
     random, ending = mrp.random(30, 3, 1.0, seed=0), mrp.random(30, 3, 1.0, termination=0.1, seed=1)
     inexact = mrp.random_features(30, 5, seed=0)
     tiles = Tiles(0, 1, 40, 8).transform(np.linspace(0, 1, 400)).toarray()
@@ -22,6 +23,7 @@ def problems() -> list[tuple[Problem, float]]:
         noise=1.0,
         start=np.full(400, 1 / 400),
     )
+    aggregated = Problem("Ring, aggregated, continuing", ring(30, 0.1), groups(30, 5), 0.95, 10000)
     return [
         (Problem("Random walk, tabular, episodic", mrp.random_walk(), np.eye(5), 1, 2000), 0),
         (Problem("The same, 12 episodes or so", mrp.random_walk(), np.eye(5), 1, 110), 0.8),
@@ -30,21 +32,27 @@ def problems() -> list[tuple[Problem, float]]:
         (Problem("Random, tabular, continuing", random, np.eye(30), 0.9, 5000), 0),
         (Problem("Random, tabular, 10-row time limit", random, np.eye(30), 0.9, 5000, 10), 0.8),
         (Problem("Random, inexact, continuing", random, inexact, 0.9, 5000), 0.9),
+        (Problem("The same, γ = 0.99", random, inexact, 0.99, 5000), 1),
         (Problem("Ring, tabular, continuing", ring(30), np.eye(30), 0.95, 10000), 0.8),
-        (Problem("Ring, aggregated, continuing", ring(30, 0.1), groups(30, 5), 0.95, 10000), 0),
-        (Problem("Ring, aggregated, continuing", ring(30, 0.1), groups(30, 5), 0.95, 10000), 0.9),
+        (aggregated, 0),
+        (aggregated, 0.9),
+        (
+            aggregated,
+            "auto",
+        ),
         (Problem(f"{tiles.shape[1]} tiles, episodic", wide, tiles, 0.9, 5000), 0.5),
     ]
 
 
-def trials(problem: Problem, lam: float, runs: int) -> np.ndarray:
+def trials(problem: Problem, lam: float | str, runs: int) -> np.ndarray:
     """The visits, error and interval's reach, for each run and each state that can occur."""
     process, states = problem.process, problem.states[problem.process.stationary() > 1e-12]
-    target = (problem.table @ process.fixed_point(problem.table, problem.gamma, lam))[states]
+    fixed_point = functools.cache(functools.partial(process.fixed_point, problem.table))
     results = []
     for seed in range(runs):
         data = problem.sample(seed)
         low, high = (fit := problem.evaluate(data, lam=lam)).interval(states)
+        target = problem.table[states] @ fixed_point(problem.gamma, fit.lam)
         visits = np.bincount(data.obs, minlength=process.n_states)[states]
         results.append([visits, abs(fit.predict(states) - target), (high - low) / 2])
     return np.concatenate(results, axis=1)

@@ -23,7 +23,8 @@ kernel.fit(data.obs.astype(float))
 fit = lstd.evaluate(data, kernel, gamma=GAMMA, ridge="auto")
 print(fit)
 
-# The dynamics are deterministic, so one long episode gives its start's exact value.
+# The dynamics are deterministic, so one long episode gives its start's exact value. The intervals
+# cover the limited data only: what they miss here is the error of having just 100 features.
 env = gymnasium.make("Pendulum-v1")
 print("\n   exact   kernel LSTD   95% interval")
 for seed in range(1, 6):

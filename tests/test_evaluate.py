@@ -215,6 +215,16 @@ def test_a_bad_row_is_named(features, bad, lam):
         lstd.evaluate(lstd.Transitions(obs, 0, obs, True), features, gamma=0.9, lam=lam)
 
 
+def test_observations_need_not_be_numbers():
+    plans = np.array(["free", "paid"] * 50)
+    data = lstd.Transitions(plans, plans == "paid", plans, terminated=True)
+    table = {"free": [1, 0], "paid": [0, 1], "other": [np.nan, 0]}
+    fit = lstd.evaluate(data, lambda batch: [table[plan] for plan in batch], gamma=1)
+    assert fit.predict("paid") == pytest.approx(1)
+    with pytest.raises(ValueError, match="row 1"):
+        fit.predict(["free", "other"])
+
+
 def test_one_observation_or_many():
     fit = lstd.evaluate(DATA, OneHot(12), gamma=0.9)
     assert fit.predict(0) == fit.predict([0])[0] == fit.weights[0]

@@ -156,3 +156,15 @@ def test_a_sparse_transformer_serves_as_it_is():
     features = as_map(bins, POINTS)
     assert (features.n_features, features.obs_shape) == (12, (3,))
     assert (features.transform(POINTS) != bins.transform(POINTS)).nnz == 0
+
+
+class Doubled(Tiles):
+    def __init__(self):
+        super().__init__(0, 1, 2, 2)
+
+    def transform(self, observations):
+        return 2 * super().transform(observations)
+
+
+def test_a_subclass_pickles_as_itself():
+    assert pickle.loads(pickle.dumps(Doubled())).transform([0.5]).sum() == 4

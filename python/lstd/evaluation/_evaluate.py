@@ -36,7 +36,8 @@ def evaluate(
     Features are made a chunk at a time, in two passes over the rows, and at least one more for
     "auto". Memory is O(k²).
 
-    >>> data = Transitions([0, 0, 0], reward=1, next_obs=[0, 0, 0], truncated=True)
+    >>> import lstd
+    >>> data = lstd.Transitions([0, 0, 0], reward=1, next_obs=[0, 0, 0], truncated=True)
     >>> round(evaluate(data, lstd.features.OneHot(1), gamma=0.9).predict(0), 6)
     10.0
     """

@@ -118,6 +118,7 @@ class Evaluation:
             f"  settings  gamma {self.gamma:g}, lam {self.lam:g}, ridge {ridge}",
             f"  returns   missed by {self.return_rmse:.4g} (root mean square), "
             f"R² {self.r_squared:.3f}",
+            "  intervals allow for limited data, and not for what the features cannot express",
         ]
         if isinstance(self.features, OneHot):
             states = np.arange(min(len(self.weights), _STATES_SHOWN))
@@ -136,13 +137,15 @@ class Evaluation:
         self, obs: ArrayLike, function: Callable[[Features], list[Floats]], step: int
     ) -> list[Any]:
         batch, single = _maps.observation_rows(self.features, obs, "obs")
-        if single:
-            return [float(column[0]) for column in function(self.features.transform(batch))]
         parts = []
         for start in range(0, max(len(batch), 1), step):
             with rows_numbered(range(start, len(batch))):
-                parts.append(function(self.features.transform(batch[start : start + step])))
-        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+                x = self.features.transform(batch[start : start + step])
+                if (bad := np.flatnonzero(~np.isfinite(x.sum(axis=1)))).size:
+                    raise ValueError(f"the features of obs hold NaN or infinity in row {bad[0]}")
+            parts.append(function(x))
+        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        return [column.item() for column in columns] if single else columns
 
     def _to_archive(self) -> Archive:
         settings = {name: getattr(self, name) for name in _SETTINGS}

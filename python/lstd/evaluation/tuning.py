@@ -19,6 +19,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 import lstd
+from lstd._checks import require_memory
 from lstd._native import core
 from lstd._progress import progress
 from lstd._types import Floats
@@ -30,6 +31,8 @@ LAMBDAS = (0.0, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99, 1.0)
 # In units of a row's mean xᵀx.
 RIDGES = (1e-4, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 _REWEIGHTINGS = 200
+# How many k × k matrices are held at the peak.
+_MATRICES_TO_SOLVE, _MATRICES_TO_TUNE = 8, 24
 # Sums for several λ are made in one pass while they hold no more numbers than this.
 _SUMS_AT_ONCE = 1 << 24
 
@@ -60,7 +63,10 @@ def choose(
     if not isinstance(given_ridge, str):
         given_ridge = np.array(ridge, np.float64) if np.ndim(ridge) else float(given_ridge)
     lams, ridges = LAMBDAS if _is_auto(lam) else (float(given_lam),), [given_ridge]
-    if not (_is_auto(lam) or _is_auto(ridge)):
+    tuned = _is_auto(lam) or _is_auto(ridge)
+    matrices = _MATRICES_TO_TUNE if tuned else _MATRICES_TO_SOLVE
+    require_memory(8.0 * matrices * k * k, f"evaluating with {k:,} features")
+    if not tuned:
         return lams[0], ridges[0]
 
     pending = sorted({*lams, 1.0}, reverse=True)
@@ -77,6 +83,7 @@ def choose(
         for index in progress(range(len(batch)), "cross-validating"):
             if batch[index] in lams:
                 losses[batch[index]] = judge.losses(sums.A[index], sums.b[index], ridges)
+        del sums  # before the next pass makes more
     best_lam, best_ridge = _consensus(np.array([losses[lam] for lam in lams]), judge.rounding)
     return lams[best_lam], ridges[best_ridge]
 

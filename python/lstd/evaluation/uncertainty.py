@@ -57,7 +57,7 @@ class Uncertainty:
         return cls(
             solution.plain_weights,
             solution.inverse @ scores.blocks.T,
-            influence,
+            np.ascontiguousarray(influence),  # or each sparse product would copy it
             whitener,
             shares,
             solution.blind,

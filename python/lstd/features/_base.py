@@ -31,15 +31,16 @@ class BuiltIn:
     _by_name: ClassVar[dict[str, type["BuiltIn"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        # A user's subclass must not take the place of the map it is named after.
-        BuiltIn._by_name.setdefault(cls.__name__, cls)
+        if cls.__module__.startswith("lstd."):
+            BuiltIn._by_name[cls.__name__] = cls
 
     def spec(self) -> dict[str, Any]:
         """A JSON-ready description, from which `from_spec` rebuilds the map."""
         return {"kind": type(self).__name__, **copy.deepcopy(self._arguments)}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return from_spec, (self.spec(),)
+    def __getstate__(self) -> dict[str, Any]:
+        # A native coder belongs to one instruction set's module, and is made again on first use.
+        return {name: value for name, value in vars(self).items() if name != "_coder"}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BuiltIn) and self.spec() == other.spec()
@@ -48,7 +49,7 @@ class BuiltIn:
         return hash(repr(self))
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={value}" for name, value in self._arguments.items())
+        arguments = ", ".join(f"{name}={_brief(value)}" for name, value in self._arguments.items())
         return f"{type(self).__name__}({arguments})"
 
     def _rows(self, observations: ArrayLike) -> Floats:
@@ -75,3 +76,9 @@ def from_spec(spec: dict[str, Any]) -> Any:
     if kind not in BuiltIn._by_name:
         raise ValueError(f"there is no built-in feature map called {kind!r}")
     return BuiltIn._by_name[kind](**arguments)
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -53,10 +53,11 @@ class Tiles(BoxMap):
         self._tiles = self._arguments["tiles"] = self._for_each_dimension(tiles, "tiles", 1)
         self._tilings = self._arguments["tilings"] = whole_number(tilings, "tilings")
         self._limited(self._tilings * math.prod(self._tiles), _MAX_FEATURES)
-        self._coder = core.TileCoder(
-            self.low.ravel(), self.high.ravel(), np.array(self._tiles, np.int64), self._tilings
-        )
         self.n_features = self._coder.n_features
+
+    @functools.cached_property
+    def _coder(self) -> Any:
+        return core.TileCoder(self.low.ravel(), self.high.ravel(), self._tiles, self._tilings)
 
     def transform(self, observations: ArrayLike) -> csr_array:
         return _ones_at(self._coder.indices(self._rows(observations)), self.n_features)
