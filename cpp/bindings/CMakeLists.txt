@@ -11,6 +11,7 @@ set(sources
     observations.cpp
     batch.cpp
     experiments.cpp
+    actions.cpp
 )
 
 function(lstd_add_module name)

@@ -28,4 +28,5 @@ PYBIND11_MODULE(LSTD_MODULE, module) {
   bind_observations(module);
   bind_batch(module);
   bind_experiments(module);
+  bind_actions(module);
 }

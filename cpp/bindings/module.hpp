@@ -14,5 +14,6 @@ void bind_td(pybind11::module_& module);
 void bind_records(pybind11::module_& module);
 void bind_observations(pybind11::module_& module);
 void bind_batch(pybind11::module_& module);
+void bind_actions(pybind11::module_& module);
 
 }  // namespace lstd::python

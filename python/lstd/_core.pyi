@@ -123,3 +123,17 @@ class TD(Streaming):
         /,
     ) -> None: ...
     def settings(self) -> tuple[float, float, float, int, bool]: ...
+
+class ActionSums:
+    def __init__(
+        self,
+        table: Floats,
+        successor: NDArray[np.int64],
+        action: NDArray[np.int32],
+        reward: Floats,
+        actions: int,
+        gamma: float,
+        /,
+    ) -> None: ...
+    def greedy(self, weights: Floats, /) -> NDArray[np.int32]: ...
+    def evaluate(self, next_action: NDArray[np.int32], ridge: Floats, /) -> Floats: ...
