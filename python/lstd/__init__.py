@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from lstd._native import set_num_threads as set_num_threads
     from lstd._native import show_config as show_config
     from lstd._td import TD as TD
+    from lstd.control import lspi as lspi
+    from lstd.control import lstdq as lstdq
+    from lstd.control import score as score
     from lstd.evaluation import Evaluation as Evaluation
     from lstd.evaluation import evaluate as evaluate
     from lstd.experience import Transitions as Transitions
@@ -32,8 +35,12 @@ _HOME = {
     "evaluate": "lstd.evaluation",
     "collect": "lstd.experience",
     "load": "lstd._load",
+    "lspi": "lstd.control",
+    "lstdq": "lstd.control",
+    "score": "lstd.control",
 }
 _SUBMODULES = (
+    "control",
     "experiments",
     "features",
     "mrp",

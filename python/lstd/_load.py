@@ -8,8 +8,11 @@ from lstd._types import Path
 
 # Each kind is a class, in the module named, with `_from_archive(archive, features)`.
 _MODULE_OF_KIND = {
+    "ActionValues": "lstd.control",
     "Evaluation": "lstd.evaluation",
     "LSTD": "lstd._lstd",
+    "Policy": "lstd.control",
+    "PolicyIteration": "lstd.control",
     "TD": "lstd._td",
     "TableModel": "lstd.tables",
 }

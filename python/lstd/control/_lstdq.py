@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from lstd import _checks
@@ -140,7 +140,7 @@ def _draw(probabilities: Floats, rng: np.random.Generator) -> Actions:
     return drawn
 
 
-def _in_blocks(x: Any, actions: Actions | Floats, m: int) -> Any:
+def _in_blocks(x: Any, actions: NDArray[Any], m: int) -> Any:
     """Each row of `x` in the block of its action, or shared among them by their probabilities."""
     n, k = x.shape
     if is_sparse(x) and actions.ndim == 1:
