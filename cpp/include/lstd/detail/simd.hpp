@@ -6,16 +6,14 @@
 #include <cstddef>
 #include <lstd/status.hpp>
 
-// GCC 12 wrongly finds uninitialised values in its own AVX-512 intrinsics.
+// GCC 12 wrongly finds uninitialised values in its own AVX-512 intrinsics. The whole file is
+// covered, since the user may have included those already.
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #endif
 #include <Eigen/Core>
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic pop
-#endif
 
 #if !EIGEN_VERSION_AT_LEAST(3, 4, 0)
 #error "lstd needs Eigen 3.4 or newer"
@@ -70,24 +68,12 @@ LSTD_INLINE Vec abs(Vec a) { return {packets::pabs(a.lanes)}; }
 // a b + c
 LSTD_INLINE Vec fma(Vec a, Vec b, Vec c) { return {packets::pmadd(a.lanes, b.lanes, c.lanes)}; }
 
-// Deduced, because GCC warns about a vector type that is spelled out as a template argument.
-template <class P>
-packets::PacketBlock<P, kLanes> block_of(const P&);
-
-LSTD_INLINE void transpose(Square& square) {
-  decltype(block_of(square[0].lanes)) block;
-  LSTD_UNROLL
-  for (Index i = 0; i < kLanes; ++i) block.packet[i] = square[i].lanes;
-  packets::ptranspose(block);
-  LSTD_UNROLL
-  for (Index i = 0; i < kLanes; ++i) square[i].lanes = block.packet[i];
-}
-
-// Eigen lacks the next five, or has slow versions:
+// Eigen lacks the next six, or has slow versions:
 //   load_first    the first `count` lanes and zeros, reading nothing beyond them
 //   all_at_most   whether every lane is at most `limit`, which NaN is not
 //   zero_below    zero where a lane's size is under `limit`
 //   sum           of the lanes
+//   transpose     of kLanes registers
 //   sums          the sum of each of kLanes registers, as the lanes of one
 #if defined(EIGEN_VECTORIZE_AVX512)
 
@@ -102,6 +88,20 @@ LSTD_INLINE Vec zero_below(Vec a, double limit) {
   return {_mm512_maskz_mov_pd(keep, a.lanes)};
 }
 LSTD_INLINE double sum(Vec a) { return _mm512_reduce_add_pd(a.lanes); }
+LSTD_INLINE void transpose(Square& s) {
+  LSTD_UNROLL
+  for (Index stage = 0; stage < 3; ++stage) {
+    const Index apart = Index{1} << stage;
+    LSTD_UNROLL
+    for (Index i = 0; i < kLanes; ++i) {
+      if ((i & apart) != 0) continue;
+      const Packet a = s[i].lanes;
+      const Packet b = s[i + apart].lanes;
+      s[i] = {apart == 1 ? _mm512_unpacklo_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0x88)};
+      s[i + apart] = {apart == 1 ? _mm512_unpackhi_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0xDD)};
+    }
+  }
+}
 LSTD_INLINE Vec sums(const Square& s) {
   const auto pairs = [](Vec a, Vec b) LSTD_INLINE_LAMBDA {
     return Vec{_mm512_unpacklo_pd(a.lanes, b.lanes)} + Vec{_mm512_unpackhi_pd(a.lanes, b.lanes)};
@@ -141,6 +141,19 @@ LSTD_INLINE Vec zero_below(Vec a, double limit) {
   return {packets::pselect(tiny, splat(0).lanes, a.lanes)};
 }
 LSTD_INLINE double sum(Vec a) { return packets::predux(a.lanes); }
+
+// Deduced, because GCC warns about a vector type that is spelled out as a template argument.
+template <class P>
+packets::PacketBlock<P, kLanes> block_of(const P&);
+
+LSTD_INLINE void transpose(Square& square) {
+  decltype(block_of(square[0].lanes)) block;
+  LSTD_UNROLL
+  for (Index i = 0; i < kLanes; ++i) block.packet[i] = square[i].lanes;
+  packets::ptranspose(block);
+  LSTD_UNROLL
+  for (Index i = 0; i < kLanes; ++i) square[i].lanes = block.packet[i];
+}
 LSTD_INLINE Vec sums(Square s) {
   transpose(s);
   LSTD_UNROLL
@@ -154,3 +167,7 @@ LSTD_INLINE Vec sums(Square s) {
 #endif
 
 }  // namespace lstd::detail
+
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
