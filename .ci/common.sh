@@ -1,13 +1,14 @@
 # Sourced by every check. Each function sets up one tool, and does nothing if it is already there.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 root=$PWD
 work=$root/build/ci
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 mkdir -p "$work"
 
-export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_PROGRESS_BAR=off
+export CMAKE_BUILD_PARALLEL_LEVEL=$jobs PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_PROGRESS_BAR=off
 
 need_apt() {
   local installed
@@ -47,5 +48,4 @@ need_wheel() { [[ -x $work/oldest/bin/lstd ]] || .ci/wheel; }
 outside() { (cd "$(mktemp -d)" && trap 'rm -rf "$PWD"' EXIT && "$@"); }
 
 # The Python tests that exercise the compiled core directly.
-# shellcheck disable=SC2034
 core_tests=(tests/test_{lstd,td,numerics}*.py)

@@ -26,7 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="lstd", description=lstd.__doc__)
     parser.add_argument("--version", action="version", version=lstd.__version__)
     parser.add_argument(
-        "--cmake-dir", action=_PrintCMakeDir, nargs=0, help="show the folder of the CMake package"
+        "--cmake-dir",
+        action=_PrintCMakeDir,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the folder of the CMake package",
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
