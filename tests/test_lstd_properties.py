@@ -107,10 +107,10 @@ class Scenario:
             assert_allclose(self.est.b, self.sums.b, atol=1e-9)
         elif action == "weights":
             self.check(self.est.weights, self.weights())
-        elif action == "inverse":
-            if self.options["forgetting"] == 1 and self.weights() is not None:
-                matrix = self.sums.A + np.eye(self.k) * self.ridge
-                self.check(self.est.inverse(), np.linalg.inv(matrix))
+        elif action == "inverse" and self.options["forgetting"] == 1:
+            matrix = self.sums.A + np.eye(self.k) * self.ridge
+            singular = self.weights() is None
+            self.check(self.est.inverse(), None if singular else np.linalg.inv(matrix))
 
 
 ACTIONS = ["update", "track", "track_weights", "weights"] * 3

@@ -104,8 +104,8 @@ class Follower {
       }
       if (LSTD_UNLIKELY(!sound)) {
         rebuild(team, history, t + 1);
-        credit_ = std::clamp<std::int64_t>(credit_, rebuild_cost_, kBurst * rebuild_cost_);
-        credit_ -= rebuild_cost_;
+        credit_ =
+            std::clamp(credit_, -kBurst * rebuild_cost_, kBurst * rebuild_cost_) - rebuild_cost_;
         batch_end = 0;
       }
       if (tracked.weights) {
@@ -145,12 +145,14 @@ class Follower {
 
  private:
   static constexpr Index kManyRows = 16;
-  static constexpr double kMostDrift = 1e5;
+  static constexpr double kMostDrift = 1e12;
   // Rebuilds against drift are paid for in rows, so that they cost O(k²) a row at worst.
-  static constexpr std::int64_t kBurst = 4;
+  static constexpr std::int64_t kBurst = 3;
 
-  [[nodiscard]] LSTD_INLINE bool is_due() const {
-    return step_ >= renewal_ || (solution_.drift > kMostDrift && credit_ >= rebuild_cost_);
+  LSTD_INLINE bool is_due() {
+    // A recovery may borrow, since drift tends to have spent the credit just before it.
+    return step_ >= renewal_ || (solution_.drift > kMostDrift && credit_ >= rebuild_cost_) ||
+           (solution_.has_recovered() && credit_ > -kBurst * rebuild_cost_);
   }
 
   LSTD_NOINLINE void rebuild(Team& team, History<K, M>& history, Index through) {

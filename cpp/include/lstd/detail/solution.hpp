@@ -34,8 +34,16 @@ class Solution {
         scratch_(kScratchRows, k) {}
 
   Grid<M, K> weights;
-  // Rounding error since the last rebuild, in units of the machine's precision.
+  // The squared rounding error since the last rebuild, in units of the machine's precision.
   double drift = 0;
+
+  // Whether the matrix has become much better conditioned than it was at some time since the last
+  // rebuild. The digits lost back then do not come back by themselves.
+  LSTD_INLINE bool has_recovered() {
+    if (!LSTD_UNLIKELY(worst_condition_ > kFragile)) return false;
+    const double now = note_condition();
+    return now < kWorthRebuilding && now * kRecovery < worst_condition_;
+  }
 
   Tableau<K>& tableau() { return tableau_; }
   [[nodiscard]] const double* gain() const {
@@ -68,6 +76,7 @@ class Solution {
       add_squares(width_, u, row_squares_.data());
       add_squares(width_, v, column_squares_.data());
     });
+    scratch_.clear();
     double* candidates = scratch_[0];
     for (Index j = 0; j < k; ++j) {
       const bool isolated = row_squares_[j] == 0 && column_squares_[j] == 0;
@@ -87,7 +96,8 @@ class Solution {
       all_zero = all_zero && std::count(weights[output], weights[output] + k, 0.0) == k;
     }
     refine(team, system, all_zero);
-    drift = 0;
+    drift = worst_condition_ = 0;
+    note_condition();
   }
 
   // Removes the rounding error of the weights, by solving for what the equations still lack.
@@ -173,8 +183,27 @@ class Solution {
   static constexpr double kFaintest = 1e-260;
   // A pivot this small, against the sizes of its row and column, is rounding noise.
   static constexpr double kRankTolerance = 1e-12;
+  // What a step with a harmless denominator may still lose, if the matrix is ill-conditioned.
+  static constexpr double kDriftOfAnyStep = 1e7;
   // A diagonal pivot is preferred until another is this many times larger.
   static constexpr double kDiagonalPreference = 10;
+
+  // Condition numbers.
+  static constexpr double kFragile = 1e8;
+  static constexpr double kWorthRebuilding = 1e11;
+  static constexpr double kRecovery = 30;
+
+  // Estimates the condition number as the size of the scaled inverse's diagonal.
+  LSTD_NOINLINE double note_condition() {
+    double* diagonal = scratch_[0];
+    tableau_.write_diagonal(diagonal);
+    const double condition = std::sqrt(total(width_, [&](Index j) {
+      const Vec entry = load(diagonal + j) * load(tableau_.active() + j);
+      return (entry * load(row_squares_.data() + j)) * (entry * load(column_squares_.data() + j));
+    }));
+    worst_condition_ = std::max(worst_condition_, condition);
+    return condition;
+  }
 
   [[nodiscard]] double size_of(const double* w) const {
     return total(width_, [&](Index j) {
@@ -200,7 +229,7 @@ class Solution {
   LSTD_INLINE void apply(Width<N> width, const double* v, const double* rewards) {
     const double reciprocal = 1 / denominator_;
     tableau_.add(width, -reciprocal);
-    drift += std::abs(denominator_) + std::abs(reciprocal);
+    drift += denominator_ * denominator_ + reciprocal * reciprocal + kDriftOfAnyStep;
     for (Index output = 0; output < (M == Dynamic ? outputs_ : M); ++output) {
       const double reward = rewards ? rewards[output] : 0;
       const double step = (reward - dot(width, v, weights[output])) * reciprocal;
@@ -249,6 +278,7 @@ class Solution {
     if (std::abs(tableau_.entry(row, column)) > kRankTolerance * scale(row, column)) {
       tableau_.load_column(team, column);
       activate(row, column, true);
+      note_condition();
     }
     return Outcome::restructured;
   }
@@ -262,11 +292,12 @@ class Solution {
       if (!std::isfinite(denominator_) || !release_one(team)) return Outcome::failed;
     } while (!find_gain(width_, team, u, v, -1));
     apply(width_, v, rewards);
-    drift += original;
+    drift += original * original;
     // A denominator within rounding of zero leaves only noise to pivot on.
     if (original > 1e-9) {
       copy(width_, tableau_.inactive(), scratch_[0]);
       eliminate(team, scratch_[0], true);
+      note_condition();
     }
     return Outcome::restructured;
   }
@@ -294,8 +325,8 @@ class Solution {
     double* diagonal = scratch_[1];
     double* row_scales = scratch_[2];  // reciprocals
     double* column_scales = scratch_[3];
+    tableau_.write_diagonal(diagonal);
     for (Index j = 0; j < k; ++j) {
-      diagonal[j] = tableau_.entry(j, j);
       row_scales[j] = tableau_.inactive()[j] / std::sqrt(row_squares_[j]);
       column_scales[j] = candidates[j] / std::sqrt(column_squares_[j]);
     }
@@ -357,6 +388,7 @@ class Solution {
   Line<K> gain_;  // the active part of p, while the rank is not full
   Grid<kScratchRows, K> scratch_;
   double denominator_ = 1;
+  double worst_condition_ = 0;  // since the last rebuild
 };
 
 }  // namespace lstd::detail

@@ -161,6 +161,15 @@ class Tableau {
     return value;
   }
 
+  void write_diagonal(double* to) const {
+    for (Index j = 0; j < width_.k; ++j) to[j] = settled_[j][j];
+    for (Index s = 0; s < waiting_; ++s) {
+      width_.each([to, left = left_[s], right = right_[s]](Index j) {
+        store(to + j, fma(load(left + j), load(right + j), load(to + j)));
+      });
+    }
+  }
+
   // p = column j of T
   void load_column(Team& team, Index j) {
     make_room(team);
