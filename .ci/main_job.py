@@ -6,6 +6,7 @@ It needs only the base install, and starts no process, so an emulator sees all o
 """
 
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,9 @@ lstd.show_config()
 assert Path(lstd.__file__).is_relative_to(sys.prefix), lstd.__file__
 assert sys.argv[1:] in ([], [_native.instruction_set])
 assert Path(lstd.get_include(), "lstd", "lstd.hpp").is_file()
-assert Path(lstd.get_cmake_dir(), "lstdConfig.cmake").is_file()
+assert metadata.version("lstd") == lstd.__version__
+cmake_version = Path(lstd.get_cmake_dir(), "lstdConfigVersion.cmake").read_text()
+assert f'set(PACKAGE_VERSION "{lstd.__version__}")' in cmake_version
 
 # Dense features, tracked and in blocks, against the NumPy reference.
 for k in (5, 30, 100):

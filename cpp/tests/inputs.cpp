@@ -26,6 +26,8 @@ TEST_CASE("maps, expressions, other scalar types and sparse vectors") {
   CHECK(weights_from(x.array() * 2 - x.array()) == expected);
   CHECK(weights_from(Eigen::VectorXf(x.cast<float>())) == expected);
   CHECK(weights_from(Eigen::SparseVector<double>(x.sparseView())) == expected);
+  const Eigen::SparseMatrix<double, Eigen::RowMajor> sparse_table = table.sparseView();
+  CHECK(weights_from(sparse_table.row(1)) == expected);
 }
 
 TEST_CASE("a batch equals its rows one by one") {
