@@ -55,6 +55,6 @@ def coverage(n_episodes, n_rows, n_logs):
 
 
 if __name__ == "__main__":
-    n_logs = int(sys.argv[1]) if sys.argv[1:] else 400
+    n_logs = int(sys.argv[1]) if sys.argv[1:] else 300
     rows = [(*shape, *(f"{c:.1%}" for c in coverage(*shape, n_logs))) for shape in LOGS]
     print(harness.table(["episodes", "rows, at most", *(f"λ = {lam}" for lam in LAMBDAS)], rows))

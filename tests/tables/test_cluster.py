@@ -5,6 +5,7 @@ import signal
 
 import fleet
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
@@ -28,7 +29,9 @@ def client():
 
 @pytest.fixture
 def by_date():
-    for i, (month, rows) in enumerate(fleet.frame().groupby("month")):
+    log = fleet.frame()
+    for i, (_, rows) in enumerate(log.groupby(pd.to_datetime(log.month).dt.to_period("Q"))):
+        month = rows.month.min()
         rows.to_csv(f"{month}.csv") if i % 2 else rows.to_parquet(f"{month}.parquet")
     return "20*"
 

@@ -22,6 +22,15 @@ def test_agrees_with_the_definition(columns):
             np.testing.assert_allclose(model.estimates().value, exact, rtol=1e-9)
 
 
+def test_many_states_are_summed_as_few_are(monkeypatch):
+    with lstd.tables.read(fleet.PATH, **fleet.BY_STATE) as log:
+        dense = log.fit(gamma=1)
+        monkeypatch.setattr("lstd.tables._reader._FEW_STATES", 0)
+        sparse = log.fit(gamma=1)
+    np.testing.assert_allclose(sparse.estimates(), dense.estimates(), rtol=1e-9)
+    np.testing.assert_array_equal(sparse.visits, dense.visits)
+
+
 def test_log_ends_mid_episode():
     """A fifth of the rows terminate, so the value is 5. Dropping the cut rows would give 3.2."""
     episodes = 5 * [[1]] + 4 * [[0, 1]] + 16 * [[0, 0]]

@@ -94,7 +94,7 @@ def run(arguments: argparse.Namespace) -> None:
     refuse_to_overwrite(logs, [output, plot])
     figure = _new_figure(plot) if plot else None
     with unwinding_when_killed(), contextlib.ExitStack() as stack:
-        # Entered first, so that a bad path is refused before the work, and a failure writes neither.
+        # A bad path is refused before the work, and a failure writes neither file.
         model_path, plot_path = (p and stack.enter_context(atomic_path(p)) for p in (output, plot))
         model = lstd.tables.fit(logs, **{name: getattr(arguments, name) for name in _PASSED_ON})
         if model_path:

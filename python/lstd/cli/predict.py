@@ -1,6 +1,7 @@
 """`lstd predict`: a saved model's values for the rows of a table."""
 
 import argparse
+import contextlib
 from typing import Any
 
 import lstd
@@ -32,5 +33,5 @@ def run(arguments: argparse.Namespace) -> None:
             f"{arguments.model} holds an lstd.{type(model).__name__}, which knows no column "
             "names: save a model with lstd fit --output"
         )
-    with unwinding_when_killed():
+    with unwinding_when_killed(), contextlib.suppress(BrokenPipeError):  # as under `| head`
         model.write_predictions(arguments.table, arguments.output, decimal=arguments.decimal)

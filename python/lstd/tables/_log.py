@@ -231,7 +231,7 @@ class Log:
         moments = self._runner.total(functools.partial(_sum_moments, walk))
         if not self.n_cut:
             return moments, None
-        successors = fit_successors(moments)
+        successors = fit_successors(moments, walk.schema)
         if successors.unknown:
             direction, index = successors.unknown
             _, origin = max(self._runner.total(functools.partial(_furthest_cut, walk, direction)))

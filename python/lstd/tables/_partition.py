@@ -117,4 +117,5 @@ def _episode_ends(heads: Records, terminated: Flags, layout: Layout) -> Flags:
     for fault, suspects in faults.items():
         for row in np.flatnonzero(suspects & same_episode)[:1]:
             raise fault(*heads[row : row + 2, ORIGIN].tolist())
-    return terminated | np.append(~same_episode, True)[: len(terminated)]
+    ends: Flags = terminated | np.append(~same_episode, True)[: len(terminated)]
+    return ends

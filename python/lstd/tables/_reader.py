@@ -16,6 +16,7 @@ from lstd.tables._table import Column, Table
 from lstd.tables._text import listed, shown
 
 _BATCH_ROWS = 1 << 14
+_FEW_STATES = 16
 _LARGEST = 1e100  # as in the estimators
 _NO_INTEGER = np.iinfo(np.int64).min
 _DATES = {"dmy": "15.01.2025", "mdy": "01/15/2025", "ymd": "25/01/15"}
@@ -33,6 +34,11 @@ class Schema:
     @property
     def k(self) -> int:
         return len(self.states) if self.layout.state else 1 + len(self.layout.features)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether feature vectors are. With few states, dense ones are quicker."""
+        return len(self.states) > _FEW_STATES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +134,7 @@ def _state_indices(labels: Any, index_of: dict[str, int]) -> Floats:
     """-1 where the label is missing or unknown."""
     encoded = labels.dictionary_encode(null_encoding="encode")
     found = [index_of.get(label, -1) for label in encoded.dictionary.to_pylist()]
-    return np.array(found, np.float64)[to_numpy(encoded.indices)]
+    return np.array(found, np.float64).take(to_numpy(encoded.indices))
 
 
 def _first_fault(field: _Field, values: NDArray[Any]) -> tuple[int, _Field] | None:

@@ -19,7 +19,7 @@ from lstd.tables._records import REWARD
 
 
 class Steps(NamedTuple):
-    x: Any  # dense, or sparse for states
+    x: Any  # dense, or sparse for many states
     next_x: Any  # the following row, which means nothing where the episode ends
     reward: Floats
     terminated: Flags
@@ -42,7 +42,7 @@ class Walk:
 
     def steps(self, partition: Partition) -> Iterator[Steps]:
         stops, terminations = partition.stops.view(), partition.terminated.view()
-        size = chunk_rows(1 if self.schema.states else self.schema.k)
+        size = chunk_rows(1 if self.schema.is_sparse else self.schema.k)
         blocks = [
             cut_range(*rows, size) for rows in itertools.pairwise(self.blocks[partition.index])
         ]
@@ -60,10 +60,13 @@ class Walk:
                 yield Steps(*self._features(rows), reward, terminated, cut, positions, block)
 
     def _features(self, rows: Floats) -> tuple[Any, Any]:
-        if self.schema.states:
+        if self.schema.is_sparse:
             one_hot, states = OneHot(self.schema.k), rows[:, 1].astype(np.int64)
             return one_hot.transform(states[:-1]), one_hot.transform(states[1:])
-        rows[:, 0] = 1  # The intercept takes the reward's place.
+        if self.schema.states:
+            rows = np.eye(self.schema.k).take(rows[:, 1].astype(np.int64), axis=0)
+        else:
+            rows[:, 0] = 1  # The intercept takes the reward's place.
         if self.centre is not None:
             rows -= self.centre
         return rows[:-1], rows[1:]

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array, dia_array, issparse
+from scipy.sparse import csgraph, csr_array, dia_array
 
 from lstd._types import Floats
 from lstd.evaluation.chunks import Chunk
@@ -28,7 +28,7 @@ _PRESENT = 1e-10
 
 @dataclasses.dataclass(frozen=True)
 class Moments:
-    """Sums that are sparse for states and dense for features."""
+    """Sums that are sparse where the feature vectors are."""
 
     G: Any
     H: Any
@@ -44,7 +44,7 @@ class Moments:
 
 
 def sum_moments(steps: Iterable[Steps], schema: Schema) -> Moments:
-    stored: Any = csr_array if schema.states else np.asarray
+    stored: Any = csr_array if schema.is_sparse else np.asarray
     cut_gram = terminated_gram = stored(np.zeros((schema.k, schema.k)))
 
     def chunks() -> Iterator[Chunk]:
@@ -71,8 +71,8 @@ class Successors:
     unknown: tuple[Floats, int] | None
 
 
-def fit_successors(moments: Moments) -> Successors:
-    invert = _invert_counts if issparse(moments.G) else _invert_gram
+def fit_successors(moments: Moments, schema: Schema) -> Successors:
+    invert = _invert_counts if schema.states else _invert_gram
     inverse, unknown = invert(moments)
     return Successors(inverse, inverse @ moments.H, unknown)
 
@@ -80,8 +80,8 @@ def fit_successors(moments: Moments) -> Successors:
 def _invert_counts(moments: Moments) -> tuple[Any, tuple[Floats, int] | None]:
     counts = moments.G.diagonal()
     inverse = csr_array(dia_array((1 / np.maximum(counts, 1), 0), shape=moments.G.shape))
-    for state in np.flatnonzero((counts == 0) & (moments.cut_gram.diagonal() > 0)):
-        return inverse, (np.eye(1, len(counts), state)[0], int(state))
+    for state in np.flatnonzero((counts == 0) & (moments.cut_gram.diagonal() > 0)).tolist():
+        return inverse, (np.eye(1, len(counts), state)[0], state)
     return inverse, None
 
 

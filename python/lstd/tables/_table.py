@@ -92,6 +92,8 @@ def open_table(session: Session, source: Source, wanted: Sequence[str]) -> Itera
             "a Parquet file's name must end in .parquet"
         ) from error
     except (duckdb.Error, arrow.ArrowException, OSError) as error:
+        if table and isinstance(error, OSError):  # the caller's, in writing
+            raise
         if table and table.lines:
             collections.deque(table.lines(), maxlen=0)  # Raises a better message, if it can.
         reason = str(error).strip().split("\n\nPossible")[0].split("\nPossible")[0]
