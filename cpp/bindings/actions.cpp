@@ -18,10 +18,10 @@ struct BoundSums {
 };
 
 template <class Work>
-auto without_gil(Work work) {
+void without_gil(Work work) {
   const py::gil_scoped_release release;
   detail::Team team(thread_limit());
-  return work(team);
+  work(team);
 }
 
 void require_size(const py::array& array, Index size) {
@@ -47,8 +47,7 @@ BoundSums create(const Reals& table, const Successors& successor, const Actions&
   require_indices(action, count, actions);
   const detail::ActionRows rows{table.data(), successor.data(), action.data(), reward.data(),
                                 count,        table.shape(1),   actions};
-  return {without_gil([&](detail::Team& team) { return detail::ActionSums(team, rows, gamma); }),
-          py::make_tuple(table, successor, action, reward)};
+  return {detail::ActionSums(rows, gamma), py::make_tuple(table, successor, action, reward)};
 }
 
 Actions greedy(const BoundSums& self, const Reals& weights) {

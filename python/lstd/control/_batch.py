@@ -12,12 +12,13 @@ from lstd._lstd import _ridge_vector
 from lstd._rows import is_sparse
 from lstd._types import Floats
 from lstd.experience import Transitions
-from lstd.features import as_map
+from lstd.features import RBF, FeatureMap, Fourier, OneHot, Polynomial, Tiles, as_map
 
 Actions: TypeAlias = NDArray[np.int32]
 
 _LARGEST = 1e100
-_VALUES_IN_CACHE = 1 << 15
+_BOUNDED = Fourier, OneHot, Polynomial, RBF, Tiles  # no feature exceeds 1 in size
+_VALUES_IN_CACHE = 1 << 16
 
 
 class Batch:
@@ -76,9 +77,9 @@ class Batch:
                 f"obs has shape {self.data.obs.shape}, but each of its rows must be an observation "
                 f"of shape {self.features.obs_shape}"
             )
-        parts = [(obs, "obs", np.arange(len(obs))), (next_obs[last], "next_obs", last)]
-        if is_sparse(self._transform(obs[:1], "obs", np.arange(1))):
-            blocks = [self._transform(*part) for part in parts if len(part[0])]
+        parts = [(obs, "obs", np.arange(len(obs))), (next_obs.take(last, axis=0), "next_obs", last)]
+        if is_sparse(transform(self.features, obs[:1], "obs", np.arange(1))):
+            blocks = [transform(self.features, *part) for part in parts if len(part[0])]
             return sparse.csr_array(sparse.vstack([*blocks, sparse.csr_array((1, self.k))]))
 
         height = len(obs) + len(last) + 1
@@ -88,23 +89,21 @@ class Batch:
         for observations, name, rows in parts:
             for start in range(0, len(rows), step):
                 chunk = slice(start, start + step)
-                x = self._transform(observations[chunk], name, rows[chunk])
+                x = transform(self.features, observations[chunk], name, rows[chunk])
                 table[filled : filled + len(x)] = x
                 filled += len(x)
         table[-1] = 0
         return table
 
-    def _transform(self, observations: NDArray[Any], name: str, rows: NDArray[np.intp]) -> Any:
-        x = _maps.transform(self.features, observations, name, rows)
-        require_finite(x, name, rows)
+
+def transform(features: FeatureMap, observations: NDArray[Any], name: str, rows: Any) -> Any:
+    """The features of these `rows` of the argument `name`, checked as the estimators would."""
+    x = _maps.transform(features, observations, name, rows)
+    if type(features) in _BOUNDED:
         return x
-
-
-def require_finite(x: Any, name: str, rows: Any) -> None:
-    """Refuse the features `x`, of these `rows` of the argument `name`, as the estimators would."""
     values = x.data if is_sparse(x) else x
     if values.min(initial=0) >= -_LARGEST and values.max(initial=0) <= _LARGEST:
-        return
+        return x
     entries = sparse.coo_array(x)
     row = rows[entries.row[~(abs(entries.data) <= _LARGEST)].min()]
     raise ValueError(f"the features of {name} in row {row} hold NaN, infinity or a size over 1e100")

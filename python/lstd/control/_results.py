@@ -10,7 +10,7 @@ import numpy as np
 from lstd import _maps
 from lstd._archive import Archive
 from lstd._types import Flags, Floats, Path
-from lstd.control._batch import require_finite
+from lstd.control._batch import transform
 
 if TYPE_CHECKING:
     from lstd.features import FeatureMap
@@ -48,8 +48,7 @@ class Policy(_Saved):
         step = max(256, (1 << 17) // self.features.n_features)
         for start in range(0, len(batch), step):
             rows = range(start, min(start + step, len(batch)))
-            x = _maps.transform(self.features, batch[start : rows.stop], "obs", rows)
-            require_finite(x, "obs", rows)
+            x = transform(self.features, batch[start : rows.stop], "obs", rows)
             values[start : rows.stop] = x @ self.weights.T
         return values[0] if single else values
 

@@ -6,7 +6,7 @@
 //
 // Only the middle term depends on the policy, and a new policy moves it for few of the rows.
 //
-// Invariant: A holds the middle term of each row t under next_action_[t], unless that is kNone.
+// Invariant: the sums are those of next_action_, or zero until the first call of follow().
 #pragma once
 
 #include <lstd/detail/solution.hpp>
@@ -32,38 +32,12 @@ struct ActionRows {
 // The rows are borrowed, and must outlive it.
 class ActionSums {
  public:
-  ActionSums(Team& team, const ActionRows& rows, double gamma)
+  ActionSums(const ActionRows& rows, double gamma)
       : rows_(rows),
-        width_{rows.k},
         gamma_(gamma),
         sums_(rows.actions * rows.k, 1),
         next_action_(static_cast<std::size_t>(rows.count), kNone),
-        left_(kDepth, rows.k),
-        right_(kDepth, rows.k),
-        product_(rows.k, rows.k) {
-    const Index k = rows.k;
-    std::vector<Group> by_action(static_cast<std::size_t>(rows.actions));
-    Grid<Dynamic, Dynamic> b(rows.actions, k);
-    Line<Dynamic> next_squares(k);
-    for (Index t = 0; t < rows.count; ++t) {
-      by_action.data()[rows.action[t]].push_back(t);
-      width_.each_unpadded([&, sum = b[rows.action[t]]](Index j, auto read) LSTD_INLINE_LAMBDA {
-        const Vec next = read(rows.next_x(t));
-        store(sum + j, fma(splat(rows.reward[t]), read(rows.x(t)), load(sum + j)));
-        store(next_squares.data() + j, fma(next, next, load(next_squares.data() + j)));
-      });
-    }
-    for (Index a = 0; a < rows.actions; ++a) {
-      form_product(team, by_action.data()[a], false);
-      add_product(a, a, 1);
-      std::copy_n(b[a], k, sums_.fresh_column(rows.actions * k) + a * k);
-      for (Index j = 0; j < k; ++j) {
-        sums_.z_squares[a * k + j] = product_[j][j];
-        // Any row may pass through this column, and leave its rounding error behind.
-        sums_.d_squares[a * k + j] = product_[j][j] + gamma * gamma * next_squares[j];
-      }
-    }
-  }
+        shares_(static_cast<std::size_t>(rows.actions), Share(rows.k)) {}
 
   [[nodiscard]] const ActionRows& rows() const { return rows_; }
 
@@ -82,23 +56,26 @@ class ActionSums {
     });
   }
 
-  // Makes A that of these next actions, at a cost of 2k² for each one that changed.
+  // Makes the sums those of these next actions, at a cost of 2k² for each one that changed.
   void follow(Team& team, const std::int32_t* next_action) {
-    std::int32_t* current = next_action_.data();
-    const std::int64_t base = rows_.actions + 1;
-    std::unordered_map<std::int64_t, Group> moves;
-    for (Index t = 0; t < rows_.count; ++t) {
-      if (next_action[t] == current[t]) continue;
-      moves[(rows_.action[t] * base + next_action[t]) * base + current[t] - kNone].push_back(t);
-    }
-    for (const auto& move : moves) {
-      const Group& group = move.second;
-      const Index t = group.front();
-      form_product(team, group, true);
-      if (current[t] != kNone) add_product(rows_.action[t], current[t], gamma_);
-      add_product(rows_.action[t], next_action[t], -gamma_);
-    }
-    std::copy_n(next_action, rows_.count, current);
+    const bool first_time = next_action_.front() == kNone;
+    const Index moved = group_moves(next_action);
+    const double flops = flops_of(rows_.k, rows_.k, first_time ? 2 * moved : moved);
+    team.split(rows_.actions, 1, flops, [&](Index first, Index last) {
+      for (Index a = first; a < last; ++a) {
+        Share& share = shares_.data()[a];
+        for (const auto& move : share.moves) {
+          const Index t = move.second.front();
+          with_width<Dynamic>(
+              rows_.k, [&](auto width) { sum_group(width, move.second, first_time, share); });
+          add_block(a, next_action[t], -gamma_, share.cross);
+          if (!first_time) add_block(a, next_action_.data()[t], gamma_, share.cross);
+        }
+        if (first_time) add_fixed_terms(a, share);
+      }
+    });
+    if (first_time) add_next_squares();
+    std::copy_n(next_action, rows_.count, next_action_.data());
   }
 
   // weights = (A + R)⁻¹ b, as Estimator::solve finds them. Both arrays are actions × k.
@@ -117,7 +94,49 @@ class ActionSums {
  private:
   using Group = std::vector<Index>;
   static constexpr std::int32_t kNone = -1;
-  static constexpr Index kDepth = 64;  // rows gathered for one matrix product
+  static constexpr Index kDepth = 64;          // rows gathered for one matrix product
+  static constexpr Index kAhead = 8;           // rows by which prefetching leads
+  static constexpr Index kStrip = 2 * kLanes;  // columns of the triangle that go together
+
+  // The workspace of the rows with one action. They alone write to that action's rows of A, so
+  // each action can go to its own thread.
+  struct Share {
+    explicit Share(Index k)
+        : x(kDepth, k), next_x(kDepth, k), cross(k, k), gram(k, k), b(k), next_squares(k) {}
+
+    std::unordered_map<std::int64_t, Group> moves;  // rows by their old and new next action
+    Grid<Dynamic, Dynamic> x;
+    Grid<Dynamic, Dynamic> next_x;
+    Grid<Dynamic, Dynamic> cross;  // Σ next_x xᵀ over one group
+    Grid<Dynamic, Dynamic> gram;   // Σ x xᵀ, on and below the diagonal
+    Line<Dynamic> b;
+    Line<Dynamic> next_squares;
+  };
+
+  // Returns how many rows have a new next action.
+  Index group_moves(const std::int32_t* next_action) {
+    for (Share& share : shares_) share.moves.clear();
+    const std::int32_t* current = next_action_.data();
+    constexpr Index kRun = 1024;
+    Array<Index, kRun> moved;
+    Index total = 0;
+    for (Index first = 0; first < rows_.count; first += kRun) {
+      const Index last = std::min(first + kRun, rows_.count);
+      // Without a branch, since which rows moved is close to random.
+      Index count = 0;
+      for (Index t = first; t < last; ++t) {
+        moved[count] = t;
+        count += next_action[t] != current[t] ? 1 : 0;
+      }
+      for (Index i = 0; i < count; ++i) {
+        const Index t = moved[i];
+        const std::int64_t kind = std::int64_t{current[t] - kNone} * rows_.actions + next_action[t];
+        shares_.data()[rows_.action[t]].moves[kind].push_back(t);
+      }
+      total += count;
+    }
+    return total;
+  }
 
   // The best next actions of up to kLanes rows, one in each lane.
   template <Index N>
@@ -145,42 +164,75 @@ class ActionSums {
     for (Index i = 0; i < count; ++i) best[i] = static_cast<std::int32_t>(lanes[i]);
   }
 
-  // product_ = the transpose of Σ x next_xᵀ over the group, or of Σ x xᵀ.
-  void form_product(Team& team, const Group& group, bool with_next) {
-    product_.clear();
+  // Sets share.cross. With `whole`, also adds the terms that no policy changes.
+  template <Index N>
+  void sum_group(Width<N> width, const Group& group, bool whole, Share& share) const {
+    const Index k = rows_.k;
+    const Index stride = width.stride();
     const auto size = static_cast<Index>(group.size());
-    const double* right = with_next ? right_[0] : left_[0];
     for (Index first = 0; first < size; first += kDepth) {
       const Index depth = std::min(kDepth, size - first);
       for (Index i = 0; i < depth; ++i) {
         const Index t = group.data()[first + i];
-        width_.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-          store(left_[i] + j, read(rows_.x(t)));
-          if (with_next) store(right_[i] + j, read(rows_.next_x(t)));
+        const Index soon = group.data()[std::min(first + i + kAhead, size - 1)];
+        const double* soon_next = rows_.next_x(soon);
+        const double* next_x = rows_.next_x(t);
+        width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+          packets::prefetch(rows_.x(soon) + j);
+          packets::prefetch(soon_next + j);
+          const Vec here = read(rows_.x(t));
+          const Vec next = read(next_x);
+          store(share.x[i] + j, here);
+          store(share.next_x[i] + j, next);
+          if (!whole) return;
+          store(share.b.data() + j, fma(splat(rows_.reward[t]), here, load(share.b.data() + j)));
+          store(share.next_squares.data() + j,
+                fma(next, next, load(share.next_squares.data() + j)));
         });
       }
-      const Index stride = width_.stride();
-      multiply(team, {product_[0], stride, right, 1, stride, left_[0], stride, depth}, rows_.k,
-               rows_.k);
+      multiply({share.cross[0], stride, share.next_x[0], 1, stride, share.x[0], stride, depth,
+                first > 0},
+               k, k);
+      const Product gram{share.gram[0], stride, share.x[0], 1, stride, share.x[0], stride, depth};
+      for (Index j = 0; whole && j < k; j += kStrip) {
+        multiply(gram.at(j, j), k - j, std::min(kStrip, k - j));
+      }
     }
   }
 
-  void add_product(Index block_row, Index block_column, double factor) {
+  void add_fixed_terms(Index a, Share& share) {
     const Index k = rows_.k;
     for (Index j = 0; j < k; ++j) {
-      double* column = sums_.fresh_column(block_column * k + j) + block_row * k;
-      for (Index i = 0; i < k; ++i) column[i] += factor * product_[j][i];
+      for (Index i = 0; i < j; ++i) share.gram[i][j] = share.gram[j][i];
+      sums_.z_squares[a * k + j] = sums_.d_squares[a * k + j] = share.gram[j][j];
+    }
+    add_block(a, a, 1, share.gram);
+    std::copy_n(share.b.data(), k, sums_.fresh_column(rows_.actions * k) + a * k);
+  }
+
+  // Any row may pass through any action's columns, and leave its rounding error behind.
+  void add_next_squares() {
+    for (Index j = 0; j < rows_.k; ++j) {
+      double squares = 0;
+      for (const Share& share : shares_) squares += gamma_ * gamma_ * share.next_squares[j];
+      for (Index a = 0; a < rows_.actions; ++a) sums_.d_squares[a * rows_.k + j] += squares;
+    }
+  }
+
+  // Block (a, next_a) of A += factor * the transpose of `terms`.
+  void add_block(Index a, Index next_a, double factor, const Grid<Dynamic, Dynamic>& terms) {
+    const Index k = rows_.k;
+    for (Index j = 0; j < k; ++j) {
+      double* column = sums_.fresh_column(next_a * k + j) + a * k;
+      for (Index i = 0; i < k; ++i) column[i] += factor * terms[j][i];
     }
   }
 
   ActionRows rows_;
-  Width<> width_;
   double gamma_;
   Sums<Dynamic, Dynamic> sums_;
   std::vector<std::int32_t> next_action_;
-  Grid<Dynamic, Dynamic> left_;
-  Grid<Dynamic, Dynamic> right_;
-  Grid<Dynamic, Dynamic> product_;
+  std::vector<Share> shares_;
 };
 
 }  // namespace lstd::detail
