@@ -95,7 +95,7 @@ class ActionSums {
   using Group = std::vector<Index>;
   static constexpr std::int32_t kNone = -1;
   static constexpr Index kDepth = 64;          // rows gathered for one matrix product
-  static constexpr Index kAhead = 8;           // rows by which prefetching leads
+  static constexpr Index kAhead = 24;          // rows by which prefetching leads
   static constexpr Index kStrip = 2 * kLanes;  // columns of the triangle that go together
 
   // The workspace of the rows with one action. They alone write to that action's rows of A, so
@@ -144,6 +144,10 @@ class ActionSums {
                           Index count, std::int32_t* best) const {
     Array<const double*, kLanes> next_x;
     for (Index i = 0; i < kLanes; ++i) next_x[i] = rows_.next_x(first + std::min(i, count - 1));
+    for (Index i = 0; i < kLanes && first + i + kAhead < rows_.count; ++i) {
+      width.each([soon = rows_.next_x(first + i + kAhead)](Index j)
+                     LSTD_INLINE_LAMBDA { packets::prefetch(soon + j); });
+    }
     Vec highest = splat(-std::numeric_limits<double>::infinity());
     Vec chosen = splat(0);
     for (Index a = 0; a < rows_.actions; ++a) {
@@ -170,30 +174,34 @@ class ActionSums {
     const Index k = rows_.k;
     const Index stride = width.stride();
     const auto size = static_cast<Index>(group.size());
+    // Local copies, which the stores below cannot alias.
+    const ActionRows rows = rows_;
+    const Index* members = group.data();
+    double* const xs = share.x[0];
+    double* const next_xs = share.next_x[0];
+    double* const b = share.b.data();
+    double* const squares = share.next_squares.data();
     for (Index first = 0; first < size; first += kDepth) {
       const Index depth = std::min(kDepth, size - first);
       for (Index i = 0; i < depth; ++i) {
-        const Index t = group.data()[first + i];
-        const Index soon = group.data()[std::min(first + i + kAhead, size - 1)];
-        const double* soon_next = rows_.next_x(soon);
-        const double* next_x = rows_.next_x(t);
+        const Index t = members[first + i];
+        const Index soon = members[std::min(first + i + kAhead, size - 1)];
+        const double* next_x = rows.next_x(t);
+        const double* soon_next_x = rows.next_x(soon);
         width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-          packets::prefetch(rows_.x(soon) + j);
-          packets::prefetch(soon_next + j);
-          const Vec here = read(rows_.x(t));
+          packets::prefetch(rows.x(soon) + j);
+          packets::prefetch(soon_next_x + j);
+          const Vec here = read(rows.x(t));
           const Vec next = read(next_x);
-          store(share.x[i] + j, here);
-          store(share.next_x[i] + j, next);
+          store(xs + i * stride + j, here);
+          store(next_xs + i * stride + j, next);
           if (!whole) return;
-          store(share.b.data() + j, fma(splat(rows_.reward[t]), here, load(share.b.data() + j)));
-          store(share.next_squares.data() + j,
-                fma(next, next, load(share.next_squares.data() + j)));
+          store(b + j, fma(splat(rows.reward[t]), here, load(b + j)));
+          store(squares + j, fma(next, next, load(squares + j)));
         });
       }
-      multiply({share.cross[0], stride, share.next_x[0], 1, stride, share.x[0], stride, depth,
-                first > 0},
-               k, k);
-      const Product gram{share.gram[0], stride, share.x[0], 1, stride, share.x[0], stride, depth};
+      multiply({share.cross[0], stride, next_xs, 1, stride, xs, stride, depth, first > 0}, k, k);
+      const Product gram{share.gram[0], stride, xs, 1, stride, xs, stride, depth};
       for (Index j = 0; whole && j < k; j += kStrip) {
         multiply(gram.at(j, j), k - j, std::min(kStrip, k - j));
       }
