@@ -92,7 +92,8 @@ def report() -> str:
     return (
         "Milliseconds from `Transitions` to the last weights at λ = 0, which are checked to agree. "
         "Both NumPy versions use lstd's feature maps, multiply only the non-zero blocks, and are "
-        "told when to stop. The second also skips the rows whose greedy action stayed.\n\n"
+        "told when to stop. The second also skips the rows whose greedy action stayed. "
+        "MushroomRL 1.10 is not timed: its LSPI does not import without OpenCV and PyTorch.\n\n"
     ) + harness.table([*header, "Goal"], map(compare, tasks))
 
 

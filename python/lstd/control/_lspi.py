@@ -62,7 +62,7 @@ def lspi(
         weights[batch.tried] = learned
         history.append(Iteration(Policy(batch.features, weights, batch.tried), changed))
     steadiest = min(reversed(history), key=lambda iteration: iteration.changed)
-    notes = warn_of_gaps(batch, "the policy never chooses it")
+    notes = warn_of_gaps(batch, "the policy never chooses an untried action")
     return PolicyIteration(steadiest.policy, notes, status, tuple(history))
 
 

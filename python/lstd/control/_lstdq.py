@@ -59,7 +59,7 @@ def lstdq(
     if target.ndim == 2 and lam > 0:
         target = _draw(target, np.random.default_rng(seed))
     weights = action_weights(batch, target, gamma, lam, ridges, method)
-    notes = warn_of_gaps(batch, "its value is unknown, and counts as 0")
+    notes = warn_of_gaps(batch, "an untried action's value counts as 0")
     return ActionValues(Policy(batch.features, weights, batch.tried), notes)
 
 
@@ -98,7 +98,8 @@ def warn_of_gaps(batch: Batch, if_untried: str) -> tuple[str, ...]:
         )
     if not batch.tried.all():
         untried = np.array2string(np.flatnonzero(~batch.tried), separator=", ", threshold=12)[1:-1]
-        notes.append(f"action {untried} was never tried in the data: {if_untried}")
+        subject = f"actions {untried} were" if "," in untried else f"action {untried} was"
+        notes.append(f"{subject} never tried in the data: {if_untried}")
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return tuple(notes)

@@ -124,7 +124,8 @@ class PolicyIteration(ActionValues):
             "cycle": "not converged, in a cycle",
             "max_iterations": "not converged",
         }[self.status]
-        return f"{outcome} after {len(self.history)} iterations"
+        count = len(self.history)
+        return f"{outcome} after {count} iteration{'s' * (count != 1)}"
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Any]]:
         settings, arrays = super()._contents()
