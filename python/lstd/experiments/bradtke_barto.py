@@ -92,7 +92,7 @@ class TD(NamedTuple):
 
 
 def _td_grid(rule: str) -> list[TD]:
-    lams, step_sizes = (0.0, 0.4, 0.7, 0.9, 1.0), [2.0**power for power in range(-6, 3)]
+    lams, step_sizes = (0.0, 0.4, 0.7, 0.9, 1.0), [2.0**power for power in range(-8, 3)]
     half_lives = [4.0**power for power in range(7)]
     return [TD(rule, *setting) for setting in itertools.product(lams, step_sizes, half_lives)]
 
