@@ -38,7 +38,11 @@ need_conda() {
     echo "This check needs micromamba, for Python and Eigen versions that Debian lacks." >&2
     exit 1
   }
-  micromamba create -q -y -p "$work/$1" -c conda-forge "${@:2}" >/dev/null
+  micromamba create -y -p "$work/$1" -c conda-forge "${@:2}" &>"$work/conda.log" || {
+    cat "$work/conda.log" >&2
+    rm -rf "${work:?}/$1"
+    exit 1
+  }
 }
 
 # The repaired wheel, and the environment that holds it.
