@@ -201,7 +201,8 @@ def report() -> str:
     return (
         "One draw of Osogami's Figure 1: 3 processes, 3 methods, 340 settings and 50 runs, with "
         "the error taken after every row. Both sides use every core, and numba has fastmath. Only "
-        "lstd's time includes sampling and the exact values.\n\n"
+        "lstd's time includes sampling and the exact values, after which OpenBLAS's idle threads "
+        "compete with the sweep for a while.\n\n"
         + harness.table(["Sweep in numba", "numba, s", "lstd, s", "Goal", "Result"], rows)
         + f"\n\nThe same takes {others['binary']:.2f} s with binary features and "
         f"{others['tabular']:.1f} s with tabular ones. `lstd reproduce osogami` does all three for "
