@@ -26,6 +26,26 @@ batch::Records<const batch::Word> records_of(const Words& words) {
   return {words.data(), words.shape(0), words.shape(1)};
 }
 
+// Id i is the bytes from offsets[i] to offsets[i + 1], as in an Arrow column of strings.
+Words episode_keys(const Positions& offsets, const Contiguous<std::uint8_t>& bytes) {
+  const Index count = offsets.size() - 1;
+  const std::int64_t* edge = offsets.data();
+  require(
+      count >= 0 && all_below(offsets, bytes.size() + 1) && std::is_sorted(edge, edge + count + 1),
+      "offsets must rise, and lie within the bytes");
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()),
+                              static_cast<std::size_t>(bytes.size()));
+  Words keys({Index{2}, count});
+  batch::Word* to = keys.mutable_data();
+  for (Index i = 0; i < count; ++i) {
+    const auto key = batch::episode_key(text.substr(
+        static_cast<std::size_t>(edge[i]), static_cast<std::size_t>(edge[i + 1] - edge[i])));
+    to[i] = key[0];
+    to[count + i] = key[1];
+  }
+  return keys;
+}
+
 Index deal(const std::vector<Words>& columns, Index start, Words& hands, Positions& held) {
   require(hands.ndim() == 3 && hands.size() > 0 && hands.shape(0) == held.size() &&
               hands.shape(2) == static_cast<Index>(columns.size()),
@@ -73,6 +93,7 @@ Words gather(const Words& words, const Positions& positions, Index first, Index 
 
 void bind_records(py::module_& module) {
   const auto as_given = [](const char* name) { return py::arg(name).noconvert(); };
+  module.def("episode_keys", &episode_keys, as_given("offsets"), as_given("bytes"));
   module.def("deal", &deal, as_given("columns"), py::arg("start"), as_given("hands"),
              as_given("held"));
   module.def("sort_positions", &sort_positions, as_given("records"));

@@ -73,6 +73,12 @@ def test_labels_stay_text(lstd_command):
     assert (first["=s"], first["high"]) == ("=1+1", None)
 
 
+def test_a_table_with_no_rows(lstd_command):
+    lstd_command(*FIT_STATES, "--output", "model")
+    pathlib.Path("new.csv").write_text("condition\n")
+    assert lstd_command("predict", "model", "new.csv") == "condition,value,low,high\n"
+
+
 def test_a_failure_writes_nothing(lstd_command):
     lstd_command(*FIT_STATES, "--output", "model")
     pathlib.Path("new.csv").write_text("condition\ngood\nsold\n")

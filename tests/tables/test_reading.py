@@ -150,6 +150,16 @@ def test_episodes_spread_over_files_of_every_format():
     np.testing.assert_allclose(estimates(log)[0], clean()[0])
 
 
+def test_ids_that_only_look_alike_are_different_episodes():
+    same, different = ["7", "7.0", "\u00a07\t"], ["007", "+7", "-7", "7.00", "7a", "7A", "0", "-0"]
+    ids = [*same, *different, str(2**64 + 7)]
+    log = {"id": ids, "s": ["a"] * len(ids), "r": [1] * len(ids)}
+    with lstd.tables.read(
+        log, state="s", reward="r", episode="id", episodes_end="terminated"
+    ) as read:
+        assert read.n_episodes == 2 + len(different)
+
+
 def test_parquet_partitioned_by_folder():
     fleet.frame().to_parquet("log", partition_cols=["month"])
     np.testing.assert_allclose(estimates("log/*/*.parquet"), clean())

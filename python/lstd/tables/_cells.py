@@ -26,7 +26,10 @@ def is_text(column: Column) -> bool:
 
 
 def text(column: Column) -> str:
-    return f"nullif(trim({column.sql}::VARCHAR, {_SPACES}), '')"
+    cell = f"{column.sql}::VARCHAR"
+    # Plain trim is ten times as quick, and takes every kind of space but these.
+    unusual = " OR ".join(f"contains({cell}, '{space}')" for space in "\t\r\n")
+    return f"nullif(CASE WHEN {unusual} THEN trim({cell}, {_SPACES}) ELSE trim({cell}) END, '')"
 
 
 def number(column: Column, decimal: Decimal) -> str:
@@ -63,20 +66,9 @@ def label(column: Column) -> str:
     return f"nfc_normalize({text(column)})"
 
 
-def episode_key(column: Column) -> tuple[str, str]:
-    """Two integers that stand for an id, the same whether a file holds 7, "7" or 7.0.
-
-    A whole number is itself and 0. Any other id is two independent hashes.
-    """
-    if column.type in (*_INTEGERS, "UINTEGER"):
-        return f"{column.sql}::BIGINT", "0"
-    cell = label(column)
-    is_whole = f"regexp_full_match({cell}, '(0|-?[1-9]\\d*)(\\.0)?')"
-    whole = f"CASE WHEN {is_whole} THEN TRY_CAST(split_part({cell}, '.', 1) AS BIGINT) END"
-    return (
-        f"coalesce({whole}, (md5_number_lower({cell}) >> 1)::BIGINT)",
-        f"CASE WHEN ({whole}) IS NULL THEN (hash({cell}) >> 1)::BIGINT | 1 ELSE 0 END",
-    )
+def is_integer(column: Column) -> bool:
+    """Whether the column's type is one that 64 signed bits hold."""
+    return column.type in (*_INTEGERS, "UINTEGER")
 
 
 def native_clock(column: Column) -> Clock | None:

@@ -1,5 +1,6 @@
 """What a fit to a log returns: an evaluation that knows its columns and labels."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator
@@ -66,15 +67,15 @@ class TableModel:
 
     def predict(self, table: Any, *, decimal: Decimal | None = None) -> Floats:
         """The value of each row of a file or frame."""
-        batches = self._read(table, decimal)
-        return np.concatenate([np.empty(0), *map(self.evaluation.predict, batches)])
+        with self._rows_of(table, decimal) as (_, batches):
+            return np.concatenate([np.empty(0), *map(self.evaluation.predict, batches)])
 
     def interval(
         self, table: Any, level: float = 0.95, *, decimal: Decimal | None = None
     ) -> tuple[Floats, Floats]:
         """`(low, high)` around each row's value."""
-        bounds = [self.evaluation.interval(x, level) for x in self._read(table, decimal)]
-        low, high = np.concatenate([np.empty((2, 0)), *bounds], axis=1)
+        with self._rows_of(table, decimal) as (_, batches):
+            _, low, high = np.hstack([np.empty((3, 0)), *self._estimates_for(batches, level)])
         return low, high
 
     def write_predictions(
@@ -82,10 +83,9 @@ class TableModel:
     ) -> None:
         """Write the table with the columns value, low and high added, to a file or as CSV to
         standard output. Rows are streamed, so the table may be larger than memory."""
-        schema = self._schema(decimal)
-        with session() as opened, open_table(opened, one_source(table), schema.layout.columns) as t:
-            added = (self._at(x)._asdict() for x in self._observations(t, schema))
-            write_with_columns(t, Estimates._fields, added, output)
+        with self._rows_of(table, decimal) as (opened, batches):
+            added = map(Estimates._asdict, self._estimates_for(batches))
+            write_with_columns(opened, Estimates._fields, added, output)
 
     def to_dict(self) -> dict[str, Any]:
         """What `lstd fit --json` prints. An infinite bound is None."""
@@ -163,19 +163,26 @@ class TableModel:
         fit = self.evaluation
         return Estimates(fit.predict(observations), *fit.interval(observations, level))
 
-    def _schema(self, decimal: Decimal | None) -> Schema:
+    def _estimates_for(
+        self, batches: Iterator[NDArray[Any]], level: float = 0.95
+    ) -> Iterator[Estimates]:
+        if not self.state:
+            return (self._at(x, level) for x in batches)
+        by_state = np.array(self.estimates(level))
+        return (Estimates(*by_state[:, states]) for states in batches)
+
+    @contextlib.contextmanager
+    def _rows_of(
+        self, table: Any, decimal: Decimal | None
+    ) -> Iterator[tuple[Table, Iterator[NDArray[Any]]]]:
+        """The table opened, and its rows in batches that `evaluation` takes."""
         layout = Layout(state=self.state, features=tuple(self.features), decimal=decimal)
-        return Schema(layout, self.states)
+        with session() as db, open_table(db, one_source(table), layout.columns) as opened:
+            _, decimal = count_and_decimal(opened, layout)
+            batches = read_batches(opened, Schema(layout, self.states), decimal)
+            yield opened, (self._observations(batch.x) for batch in batches)
 
-    def _read(self, table: Any, decimal: Decimal | None) -> Iterator[NDArray[Any]]:
-        schema = self._schema(decimal)
-        with session() as opened, open_table(opened, one_source(table), schema.layout.columns) as t:
-            yield from self._observations(t, schema)
-
-    def _observations(self, table: Table, schema: Schema) -> Iterator[NDArray[Any]]:
-        _, decimal = count_and_decimal(table, schema.layout)
-        for batch in read_batches(table, schema, decimal):
-            if self.state:
-                yield batch.x[0].astype(np.int64)
-            else:
-                yield np.column_stack([np.ones(len(batch.x[0])), *batch.x]) - self._centre
+    def _observations(self, columns: list[Floats]) -> NDArray[Any]:
+        if self.state:
+            return columns[0].astype(np.int64)
+        return np.column_stack([np.ones(len(columns[0])), *columns]) - self._centre

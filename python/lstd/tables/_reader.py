@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lstd._native import core
 from lstd._types import Floats
 from lstd.tables import _cells
 from lstd.tables._cells import Clock
 from lstd.tables._layout import DateOrder, Decimal, Layout
-from lstd.tables._sql import identifier, to_numpy
+from lstd.tables._sql import identifier, to_bytes, to_numpy
 from lstd.tables._table import Column, Table
 from lstd.tables._text import listed, shown
 
@@ -19,6 +20,7 @@ _BATCH_ROWS = 1 << 14
 _FEW_STATES = 16
 _LARGEST = 1e100  # as in the estimators
 _NO_INTEGER = np.iinfo(np.int64).min
+_AN_ID = "an episode's id"
 _DATES = {"dmy": "15.01.2025", "mdy": "01/15/2025", "ymd": "25/01/15"}
 
 
@@ -49,8 +51,8 @@ class Batch:
     x: list[Floats]  # the features, or the state's index
     reward: Floats | None
     terminated: Floats | None
-    episode: NDArray[np.int64] | None
-    episode_check: NDArray[np.int64] | None
+    episode: NDArray[Any] | None  # 64-bit integers, and more bits for ids that are text
+    episode_check: NDArray[Any] | None
     time: NDArray[Any] | None
 
 
@@ -77,6 +79,9 @@ def read_batches(
     selected = [f"{field.without_nulls} AS {identifier(name)}" for name, field in fields.items()]
     if layout.state:
         selected.append(f"{_cells.label(table[layout.state])} AS state")
+    ids = table[layout.episode] if layout.episode and "episode" not in fields else None
+    if ids:
+        selected.append(f"coalesce({_cells.label(ids)}, '') AS id")
     query = table.select(selected)
     if rows:
         query += f" WHERE file_row_number >= {rows.start} AND file_row_number < {rows.stop}"
@@ -93,6 +98,10 @@ def read_batches(
             # When fitting, every label is a state, and only an empty cell is at fault.
             known = "a state" if layout.reward else f"one of the states {listed(schema.states)}"
             faults.append(_first(x[0] < 0, _Field(table[layout.state], "", known)))
+        if ids:
+            offsets, text = to_bytes(batch["id"])
+            values["episode"], values["episode_check"] = core.episode_keys(offsets, text)
+            faults.append(_first(np.diff(offsets) == 0, _Field(ids, "", _AN_ID)))
         if any(faults):
             row, field = min(filter(None, faults), key=lambda fault: fault[0])
             batches.close()  # A session runs one query at a time.
@@ -115,10 +124,8 @@ def _fields(table: Table, schema: Schema, decimal: Decimal) -> dict[str, _Field]
         add(f"x{i}", name, _cells.feature, a_number)
     if layout.terminated:
         add("terminated", layout.terminated, _cells.flag, "true or false, yes or no, 1 or 0")
-    if layout.episode:
-        column = table[layout.episode]
-        for key, sql in zip(("episode", "episode_check"), _cells.episode_key(column), strict=True):
-            fields[key] = _Field(column, sql, "an episode's id", True)
+    if layout.episode and _cells.is_integer(column := table[layout.episode]):
+        fields["episode"] = _Field(column, column.sql, _AN_ID, is_integer=True)
     if layout.time and schema.clock:
         column = table[layout.time]
         sql = _cells.time(column, schema.clock, decimal, schema.date_order)

@@ -75,6 +75,13 @@ def to_numpy(column: Any) -> NDArray[Any]:
     return np.from_dlpack(column)
 
 
+def to_bytes(column: Any) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """An Arrow column of strings as UTF-8: where each starts and the last ends, and the bytes."""
+    _, offsets, text = column.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    return edges.astype(np.int64), np.frombuffer(text or b"", np.uint8)
+
+
 def to_batch(columns: dict[str, NDArray[Any]]) -> Any:
     """An Arrow record batch of these columns. The rows of a matrix become blobs."""
     arrays = []

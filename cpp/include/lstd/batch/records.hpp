@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdint>
 #include <lstd/detail/simd.hpp>
 #include <numeric>
+#include <string_view>
 #include <vector>
 
 namespace lstd::batch {
@@ -25,6 +27,29 @@ struct Records {
 
   W* operator[](Index row) const { return words + row * width; }
 };
+
+// Two words that stand for an id. A whole number, as "7" or "7.0" but not "007", is itself and 0,
+// as in a column of integers. Any other id is two hashes, which no library upgrade can change.
+inline std::array<Word, 2> episode_key(std::string_view id) {
+  const char* const end = id.data() + id.size();
+  std::int64_t number = 0;
+  if (const auto [rest, error] = std::from_chars(id.data(), end, number); error == std::errc{}) {
+    const std::string_view digits = id.substr(0, static_cast<std::size_t>(rest - id.data()));
+    const bool padded = digits != "0" && digits[digits[0] == '-' ? 1 : 0] == '0';
+    if (!padded && (rest == end || id.substr(digits.size()) == ".0")) {
+      return {static_cast<Word>(number), 0};
+    }
+  }
+  const auto hash = [id](Word multiplier) {
+    Word state = multiplier;
+    for (const char byte : id) {
+      state = (state ^ static_cast<unsigned char>(byte)) * multiplier;
+      state ^= state >> 32;
+    }
+    return state;
+  };
+  return {hash(0xBF58476D1CE4E5B9), hash(0x94D049BB133111EB) | 1};
+}
 
 // Which of `parts` equal ranges of all words holds `word`. There are fewer than 2³² parts.
 inline Index range_of(Word word, Index parts) {
