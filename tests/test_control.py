@@ -131,6 +131,13 @@ def test_lspi_finds_the_optimal_policy(run, table, options):
     np.testing.assert_allclose(result.q(EVERY_STATE), optimal, atol=0.05)
 
 
+def test_sums_large_enough_for_threads_agree_with_a_fresh_pass():
+    data = vectors(70, n=6000)
+    *_, before, last = lstd.lspi(data, 70, max_iterations=3, **SETTINGS).history
+    fresh = lstd.lstdq(data, 70, before.policy, ridge=1, **SETTINGS)
+    np.testing.assert_allclose(last.policy.weights, fresh.weights, atol=1e-10)
+
+
 def test_methods_differ_only_on_an_open_run():
     def value(method, truncated):
         data = lstd.Transitions([0, 0], [1, 3], [0, 0], truncated=[0, truncated], action=[0, 0])
