@@ -120,6 +120,17 @@ def test_dependent_features_give_the_values_of_an_independent_subset(kind, metho
         assert_allclose(seen.x @ tracked[len(values) - 1], values, atol=1e-7 * size, rtol=0)
 
 
+@pytest.mark.parametrize("ridge", 10.0 ** np.arange(-13, -4))
+def test_dependent_features_with_a_small_ridge_are_right_row_by_row(ridge):
+    table = np.tile(lstd.mrp.random_features(7, 3, seed=0), 3)
+    rows = lstd.mrp.random(7, 3, 0.3, seed=0).sample(20_000, 0).rows(table)
+    tracked = lstd.LSTD(9, gamma=0.9, lam=0.5, ridge=ridge).track_weights(*rows)
+    for n in 100, 1000, 20_000:
+        plain = lstd.LSTD(3, gamma=0.9, lam=0.5, ridge=ridge / 3)
+        plain.update(rows[0][:n, :3], rows[1][:n], rows[2][:n, :3])
+        assert_allclose(table @ tracked[n - 1], plain.predict(table[:, :3]), atol=1e-4)
+
+
 @pytest.mark.parametrize("scale", [1e-100, 1e-30, 1e30, 1e99])
 def test_extreme_units_change_nothing(scale):
     rows = gaussian_stream(200, 5)
