@@ -26,6 +26,8 @@ class Guard {
     mutex_.unlock();
   }
 
+  [[nodiscard]] bool idle() const { return depth_ == 0; }
+
   // Called before the holder lets go of the GIL, which is when another thread might fork.
   void mark_process() { process_ = process(); }
 
@@ -54,6 +56,31 @@ class Guard {
   std::recursive_timed_mutex mutex_;
   int depth_ = 0;
   long process_ = process();
+};
+
+// Exclusive use for one piece of work. Short work needs no lock while it holds the GIL.
+class Access {
+ public:
+  Access(Guard& guard, bool release_gil) {
+    if (release_gil || !guard.idle()) acquire(guard, release_gil);
+  }
+  Access(const Access&) = delete;
+  Access& operator=(const Access&) = delete;
+  ~Access() {
+    if (released_ != nullptr) PyEval_RestoreThread(released_);
+    if (locked_ != nullptr) locked_->unlock();
+  }
+
+ private:
+  void acquire(Guard& guard, bool release_gil) {
+    guard.lock();
+    locked_ = &guard;
+    guard.mark_process();
+    if (release_gil) released_ = PyEval_SaveThread();
+  }
+
+  Guard* locked_ = nullptr;
+  PyThreadState* released_ = nullptr;
 };
 
 }  // namespace lstd::python

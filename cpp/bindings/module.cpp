@@ -1,19 +1,9 @@
 // One copy of this module is built for each instruction set, named by LSTD_MODULE.
 #include "module.hpp"
 
-#include <atomic>
 #include <lstd/detail/simd.hpp>
 
 #include "arrays.hpp"
-
-namespace lstd::python {
-namespace {
-std::atomic<int> threads{1};
-}  // namespace
-
-int thread_limit() { return threads.load(std::memory_order_relaxed); }
-
-}  // namespace lstd::python
 
 PYBIND11_MODULE(LSTD_MODULE, module) {
   using namespace lstd::python;
@@ -21,7 +11,7 @@ PYBIND11_MODULE(LSTD_MODULE, module) {
   module.attr("lanes") = lstd::detail::kLanes;
   module.attr("eigen_simd") = Eigen::SimdInstructionSetsInUse();
   module.def("thread_limit", &thread_limit);
-  module.def("set_thread_limit", [](int limit) { threads = limit; });
+  module.def("set_thread_limit", [](int limit) { threads_allowed = limit; });
   bind_lstd(module);
   bind_records(module);
   bind_td(module);

@@ -3,10 +3,13 @@
 
 #include <pybind11/pybind11.h>
 
+#include <atomic>
+
 namespace lstd::python {
 
 // How many threads a large product may use.
-int thread_limit();
+inline std::atomic<int> threads_allowed{1};
+inline int thread_limit() { return threads_allowed.load(std::memory_order_relaxed); }
 
 void bind_lstd(pybind11::module_& module);
 void bind_experiments(pybind11::module_& module);

@@ -39,11 +39,8 @@ class Streaming {
   // Runs work(model) under the lock, and without the GIL if `flops` is much.
   template <class Work>
   LSTD_INLINE auto run(double flops, Work work) {
-    const std::lock_guard<Guard> lock(guard);
-    if (flops < kFlopsToRelease) return work(model);
+    const Access access(guard, flops >= kFlopsToRelease);
     model.set_threads(thread_limit());
-    guard.mark_process();
-    const py::gil_scoped_release release;
     return work(model);
   }
 
@@ -72,7 +69,7 @@ class Streaming {
     rows.x = single ? call.x.as_row() : call.x.as_rows();
     rows.next_x = single ? call.next_x.as_row() : call.next_x.as_rows();
     return answer(returns, single, rows.count, [&](Tracked tracked) {
-      if (single) return model.try_learn(rows, tracked);
+      if (single) return model.try_learn_one(rows, tracked);
       return model.learn_all_or_nothing(rows, tracked);
     });
   }
@@ -265,7 +262,8 @@ class Streaming {
   bool warned_ = false;
 };
 
-// `quick` as a plain CPython function: pybind11's dispatch would cost more than a small row does.
+// function(estimator, returns, *arguments): `quick`, or else the estimator's `_learn`. It is a
+// plain CPython function, since pybind11's dispatch would cost more than a small row does.
 template <class Model>
 py::object quick_function(const py::object& owner) {
   static PyMethodDef method{
@@ -273,10 +271,13 @@ py::object quick_function(const py::object& owner) {
       reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(
           +[](PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) -> PyObject* {
             try {
-              if (count != kArguments + 1) throw py::type_error("wrong number of arguments");
+              if (count != kArguments + 2) throw py::type_error("wrong number of arguments");
               auto* self = static_cast<Streaming<Model>*>(PyCapsule_GetPointer(capsule, nullptr));
-              const auto returns = static_cast<Returns>(PyLong_AsLong(arguments[0]));
-              return self->quick(returns, arguments + 1).release().ptr();
+              const auto returns = static_cast<Returns>(PyLong_AsLong(arguments[1]));
+              py::object result = self->quick(returns, arguments + 2);
+              if (result.ptr() != Py_NotImplemented) return result.release().ptr();
+              static PyObject* const fallback = PyUnicode_InternFromString("_learn");
+              return PyObject_VectorcallMethod(fallback, arguments, kArguments + 2, nullptr);
             } catch (const std::exception&) {
               py::detail::try_translate_exceptions();
               return nullptr;

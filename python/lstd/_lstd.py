@@ -114,9 +114,9 @@ class LSTD(Streaming["core.LSTD"]):
         replaces the estimator's discount, `rho` is the importance ratio, and `stream` holds the
         integer ids of interleaved trajectories.
         """
-        row = NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
-        if self._quick(*row) is NotImplemented:
-            self._learn(*row)
+        self._quick(
+            self, NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
+        )
 
     def track(
         self,
@@ -131,9 +131,9 @@ class LSTD(Streaming["core.LSTD"]):
         stream: ArrayLike | None = None,
     ) -> Any:
         """`update`, returning the value of each `x` as predicted just before its row."""
-        row = VALUES, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
-        values = self._quick(*row)
-        return self._learn(*row) if values is NotImplemented else values
+        return self._quick(
+            self, VALUES, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
+        )
 
     def track_weights(
         self,
@@ -148,9 +148,10 @@ class LSTD(Streaming["core.LSTD"]):
         stream: ArrayLike | None = None,
     ) -> Floats:
         """`update`, returning the weights just after each row."""
-        row = WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
-        weights: Floats = self._quick(*row)
-        return self._learn(*row) if weights is NotImplemented else weights
+        weights: Floats = self._quick(
+            self, WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
+        )
+        return weights
 
     @property
     def gamma(self) -> float:

@@ -49,7 +49,7 @@ def _default_threads() -> int:
         if (value := os.environ.get(name, "")).isdecimal() and int(value) > 0:
             return int(value)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return cores or 1
 
 
 set_num_threads(_default_threads())

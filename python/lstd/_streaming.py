@@ -59,7 +59,7 @@ class Streaming(Generic[Core]):
         coder = getattr(features, "_coder", None) if built_in else None
         core.describe(n_outputs or -1, coder, shape == ())
         direct = features is None or coder is not None
-        self._quick: Callable[..., Any] = core.quick_function() if direct else _decline
+        self._quick: Callable[..., Any] = core.quick_function() if direct else Streaming._learn
 
     @property
     def n_features(self) -> int:
@@ -233,10 +233,6 @@ class Streaming(Generic[Core]):
     def _shape(self, returns: int, count: int) -> tuple[int, ...]:
         rows = (count, self._k) if returns == WEIGHTS else (count,)
         return rows if self._n_outputs is None else (*rows, self._n_outputs)
-
-
-def _decline(*arguments: Any) -> Any:
-    return NotImplemented
 
 
 def _first(results: Floats) -> Any:

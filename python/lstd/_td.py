@@ -84,9 +84,9 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> None:
         """Learn as `LSTD.update` does. A `step_size` for each row allows any schedule."""
-        row = NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
-        if self._quick(*row) is NotImplemented:
-            self._learn(*row)
+        self._quick(
+            self, NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
+        )
 
     def track(
         self,
@@ -102,9 +102,9 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> Any:
         """`update`, returning the value of each `x` as predicted just before its row."""
-        row = VALUES, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
-        values = self._quick(*row)
-        return self._learn(*row) if values is NotImplemented else values
+        return self._quick(
+            self, VALUES, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
+        )
 
     def track_weights(
         self,
@@ -120,9 +120,10 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> Floats:
         """`update`, returning the weights just after each row."""
-        row = WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
-        weights: Floats = self._quick(*row)
-        return self._learn(*row) if weights is NotImplemented else weights
+        weights: Floats = self._quick(
+            self, WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
+        )
+        return weights
 
     def __repr__(self) -> str:
         gamma, lam, step_size, rule, episodic = self._core.settings()

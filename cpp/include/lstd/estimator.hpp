@@ -13,6 +13,7 @@
 
 #include <lstd/detail/follower.hpp>
 #include <lstd/detail/learner.hpp>
+#include <lstd/detail/relay.hpp>
 
 namespace lstd {
 
@@ -63,23 +64,30 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
 
   // Learns from the rows before the first bad one, and reports that one.
   Status try_learn(const Rows<Dense>& rows, Tracked tracked = {}) {
-    Team team(this->threads());
-    begin(team, rows.count, tracked);
-    return detail::with_width<K>(this->n_features(), [&](auto width) {
-      return in_blocks(team, rows.count, tracked, [&](Index first, Index count) {
-        return history_.stage(width, rows.slice(first, count), follower_.active(), tracked.values);
-      });
+    return learn_many(rows, tracked, [&](const Rows<Dense>& run, auto& block) {
+      return history_.stage_many(run, block, keep(tracked));
     });
   }
 
   Status try_learn(const Rows<Sparse>& rows, Tracked tracked = {}) {
-    Team team(this->threads());
-    begin(team, rows.count, tracked);
-    if (options().lambda == 0 && !follower_.active()) return sum_traceless(team, rows);
-    return in_blocks(team, rows.count, tracked, [&](Index first, Index count) {
-      return this->each_expanded(rows.slice(first, count), [&](Index, const Rows<Dense>& row) {
-        return history_.stage(history_.width, row, follower_.active(), tracked.values);
+    return learn_many(rows, tracked, [&](const Rows<Sparse>& run, auto& block) {
+      return this->each_expanded(run, [&](Index /*t*/, const Rows<Dense>& row) {
+        return history_.stage_many(row, block, keep(tracked));
       });
+    });
+  }
+
+  // The same for exactly one row. Inlined, so that what the caller leaves out costs nothing.
+  LSTD_INLINE Status try_learn_one(Rows<Dense> row, Tracked tracked) {
+    row.count = 1;
+    Team team(this->threads());
+    begin(team, 1, tracked);
+    make_room(team, 1, bool(tracked));
+    return detail::with_width<K>(this->n_features(), [&](auto width) LSTD_INLINE_LAMBDA {
+      const Status status =
+          history_.template stage<false>(width, row, history_.block, keep(tracked));
+      if (tracked && status.ok()) follower_.follow(width, team, history_, tracked);
+      return status;
     });
   }
 
@@ -241,6 +249,11 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
     }
   }
 
+  [[nodiscard]] LSTD_INLINE detail::Keep keep(Tracked tracked) const {
+    if (tracked.values) return detail::Keep::predictions;
+    return follower_.active() ? detail::Keep::inverse : detail::Keep::sums;
+  }
+
   // How many of `count` rows fit in the epoch, after starting a new one if this one is full.
   LSTD_INLINE Index epoch_room(Team& team, Index count, bool tracked) {
     if (LSTD_UNLIKELY(history_.forgetting.room(history_.steps()) <= 0)) {
@@ -252,37 +265,53 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
         std::min<std::int64_t>(count, history_.forgetting.room(history_.steps())));
   }
 
-  // Calls stage(first, count) for runs of rows that fit the block, and tracks each run.
-  template <class Stage>
-  LSTD_INLINE Status in_blocks(Team& team, Index rows, Tracked tracked, Stage stage) {
+  // The same for the epoch and the block.
+  LSTD_INLINE Index make_room(Team& team, Index count, bool tracked) {
     const auto& block = history_.block;
-    for (Index first = 0; first < rows;) {
-      if (block.size == block.capacity) {
-        follower_.catch_up(team, history_);
-        history_.empty_block(team);
-      }
-      const Index count =
-          epoch_room(team, std::min(rows - first, block.capacity - block.size), bool(tracked));
-      const Status status = stage(first, count);
-      if (tracked) {
-        follower_.catch_up(team, history_,
-                           tracked.from(first, this->n_features(), this->n_outputs()));
+    if (LSTD_UNLIKELY(block.size == block.capacity)) {
+      follower_.catch_up(team, history_);
+      history_.empty_block(team);
+    }
+    return epoch_room(team, std::min(count, block.capacity - block.size), tracked);
+  }
+
+  // Takes the rows in runs, each by the quickest way. stage(run, block) moves a run into a block.
+  template <class Features, class Stage>
+  Status learn_many(const Rows<Features>& rows, Tracked tracked, Stage stage) {
+    Team team(this->threads());
+    begin(team, rows.count, tracked);
+    for (Index first = 0, count = 0; first < rows.count; first += count) {
+      Status status;
+      count = epoch_room(team, rows.count - first, bool(tracked));
+      if (follower_.active() || !sum_in_bulk(team, rows.slice(first, count), stage, status)) {
+        count = make_room(team, count, bool(tracked));
+        status = stage(rows.slice(first, count), history_.block);
+        const Tracked part = tracked.from(first, this->n_features(), this->n_outputs());
+        if (tracked) follower_.catch_up(team, history_, part);
       }
       if (!status.ok()) return detail::shifted(status, first);
-      first += count;
     }
     return {};
   }
 
-  Status sum_traceless(Team& team, const Rows<Sparse>& rows) {
-    history_.empty_block(team);
-    for (Index first = 0; first < rows.count;) {
-      const Index count = epoch_room(team, rows.count - first, false);
-      const Status status = history_.sum_traceless(team, rows.slice(first, count));
-      if (!status.ok()) return detail::shifted(status, first);
-      first += count;
+  // Sums rows that nobody reads past the estimator's own block, if there is a quicker way.
+  template <class Features, class Stage>
+  bool sum_in_bulk(Team& team, const Rows<Features>& rows, Stage stage, Status& status) {
+    if constexpr (std::is_same_v<Features, Sparse>) {
+      if (options().lambda == 0) {
+        history_.empty_block(team);
+        status = history_.sum_traceless(team, rows);
+        return true;
+      }
     }
-    return {};
+    if constexpr (K == Dynamic) {
+      if (detail::suits_relay(team, rows.count, this->n_features())) {
+        history_.empty_block(team);
+        status = detail::sum_by_relay(team, history_, rows, stage);
+        return true;
+      }
+    }
+    return false;
   }
 
   [[nodiscard]] double current_weight() const {

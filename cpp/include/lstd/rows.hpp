@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <lstd/detail/simd.hpp>
 #include <lstd/options.hpp>
 
 namespace lstd {
@@ -58,6 +60,17 @@ struct Sparse {
     return {};
   }
 
+  // A test without branches that passes just the valid rows.
+  [[nodiscard]] LSTD_INLINE bool plausible(Index t, Index k) const {
+    std::int32_t previous = -1;
+    bool valid = true;
+    for (Index e = begin(t), last = end(t); e < last; previous = indices[e++]) {
+      valid &= indices[e] > previous;
+      valid &= std::abs(values[e]) <= kLargestInput;
+    }
+    return valid && previous < k;
+  }
+
   [[nodiscard]] double dot(Index t, const double* dense) const {
     double sum = 0;
     for (Index e = begin(t); e < end(t); ++e) sum += values[e] * dense[indices[e]];
@@ -103,6 +116,18 @@ struct Signals {
             step_size.from(t), stream.from(t),     key.from(t),       next_key.from(t)};
   }
 
+  // Whether any column but the flags and the streams is given.
+  [[nodiscard]] bool has_options() const { return gamma || rho || step_size || key; }
+
+  // A quick test that passes only rows that `check` passes, and nearly all of those.
+  [[nodiscard]] LSTD_INLINE bool plausible(Index t, Index outputs) const {
+    const double g = gamma.get(t, 0);
+    const double size = Eigen::Map<const Eigen::VectorXd>(&reward[t], outputs).cwiseAbs().sum() +
+                        rho.get(t, 0) + step_size.get(t, 0);
+    return g >= 0 && g <= 1 && rho.get(t, 0) >= 0 && step_size.get(t, 0) >= 0 &&
+           size <= kLargestInput;
+  }
+
   Status check(Index t, Index outputs) const {
     return detail::first_failure(Dense{reward.data, reward.stride}.check("reward", t, outputs),
                                  detail::check_fraction("gamma", gamma.get(t, 0), t),
@@ -120,6 +145,11 @@ struct Rows : Signals {
 
   [[nodiscard]] Rows slice(Index first, Index size) const {
     return {Signals::from(first), size, x.from(first), next_x.from(first)};
+  }
+
+  // For a loop that is compiled apart for rows that have no options.
+  [[nodiscard]] LSTD_INLINE Rows without_options() const {
+    return {{reward, terminated, truncated, {}, {}, {}, stream, {}, {}}, count, x, next_x};
   }
 
   Status check_row(Index t, Index k, Index outputs) const {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <stdexcept>
 #include <string>
 
@@ -49,6 +50,21 @@ namespace detail {
   (void)std::fprintf(stderr, "lstd: %s\n", status.message().c_str());
   std::abort();
 #endif
+}
+
+// The exception that work() throws, if any, for passing it on from another thread.
+template <class Work>
+std::exception_ptr caught(Work work) {
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+  try {
+    work();
+  } catch (...) {
+    return std::current_exception();
+  }
+#else
+  work();
+#endif
+  return nullptr;
 }
 
 inline void require(const Status& status) {

@@ -10,7 +10,6 @@
 
 #include <cmath>
 #include <lstd/detail/learner.hpp>
-#include <numeric>
 
 namespace lstd {
 
@@ -45,9 +44,15 @@ class TD : public detail::Learner<TD<K>, K, 1> {
   Status try_learn(const Rows<Dense>& rows, Tracked tracked = {}) {
     return detail::with_width<K>(this->n_features(), [&](auto width) {
       const bool plain = options_.rule == Rule::accumulating && !options_.episodic;
-      return plain ? this->template learn_dense<true>(width, rows, tracked)
-                   : this->template learn_dense<false>(width, rows, tracked);
+      if (!plain || rows.has_options())
+        return this->template learn_dense<false>(width, rows, tracked);
+      return this->template learn_dense<true>(width, rows, tracked);
     });
+  }
+
+  Status try_learn_one(Rows<Dense> row, Tracked tracked) {
+    row.count = 1;
+    return try_learn(row, tracked);
   }
 
   Status try_learn(const Rows<Sparse>& rows, Tracked tracked = {}) {
@@ -80,41 +85,41 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     return k;
   }
 
-  // Plain: accumulating and not episodic, so that the compiler can drop the rest.
+  // Plain: accumulating, not episodic and rows without options, so the compiler drops the rest.
   template <bool Plain, Index N>
   LSTD_NOINLINE Status learn_dense(detail::Width<N> width, const Rows<Dense>& input,
-                                   Tracked tracked) {
+                                   const Tracked tracked) {
     using detail::load, detail::splat, detail::Vec;
-    const Rows<Dense> rows = input;  // a local copy, which the stores below cannot alias
+    const Rows<Dense> rows = Plain ? input.without_options() : input;
     const Rule rule = Plain ? Rule::accumulating : options_.rule;
     const bool episodic = !Plain && options_.episodic;
-    double* w = weights_[0];
+    const double step_size = options_.step_size;
+    detail::Held<Plain ? N : Dynamic> w;
+    w.take(weights_[0]);
 
-    const auto learn = [&](Index t, const detail::Step& step, State& state, const double* x,
-                           const double* next_x) LSTD_INLINE_LAMBDA {
-      double* z = state.trace.data();
-      const double alpha = rows.step_size.get(t, options_.step_size);
+    const auto learn = [&](Index t, const detail::Step& step, State& state, detail::Held<N>& z,
+                           const double* x, const double* next_x) LSTD_INLINE_LAMBDA {
+      const double alpha = rows.step_size.get(t, step_size);
+      double* changes = state.changes.data();
       // A cut applies the collected changes, after the prediction and before learning.
       const bool applies = episodic && state.open && !step.continues;
       Vec value = splat(0);
-      Vec next_value = splat(0);
+      Vec error = splat(0);  // δ - reward
       Vec overlap = splat(0);
       width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-        const Vec weight = applies ? load(w + j) + load(state.changes.data() + j) : load(w + j);
-        value = fma(weight, read(x), value);
-        next_value = fma(weight, read(next_x), next_value);
-        if (!Plain)
-          overlap = fma(rule == Rule::normalized ? read(x) : load(z + j), read(x), overlap);
+        const Vec here = read(x);
+        const Vec weight = applies ? w[j] + load(changes + j) : w[j];
+        value = fma(w[j], here, value);
+        error = fma(weight, fma(splat(step.discount), read(next_x), splat(0) - here), error);
+        if (!Plain) overlap = fma(rule == Rule::normalized ? here : z[j], here, overlap);
       });
-      const double delta =
-          rows.reward[t] + sum(fma(splat(step.discount), next_value, splat(0) - value));
+      const double delta = rows.reward[t] + sum(error);
       if (const Status status = detail::check_trace(width, step, z, x); !status.ok()) return status;
-      largest_target_ = std::max(largest_target_, std::abs(rows.reward[t]));
-      if (LSTD_UNLIKELY(!(std::abs(delta) <= kRunaway * largest_target_))) {
+      if (LSTD_UNLIKELY(!is_tame(rows.reward[t], delta))) {
         const Status status = check_runaway(delta, alpha, initial_size(x) + initial_size(next_x));
         if (!status.ok()) return status;
       }
-      if (tracked.values) tracked.values[t] = applies ? value_of(x) : sum(value);
+      if (tracked.values) tracked.values[t] = sum(value);
       if (applies) apply_changes(state);
 
       double entering = step.rho;  // z <- rho decay z + entering x
@@ -126,24 +131,27 @@ class TD : public detail::Learner<TD<K>, K, 1> {
         const double shift = step.decay == 0 ? 0 : sum(value) - state.next_value;
         along_z = delta + shift;
         along_x = -alpha * step.rho * shift;
-        state.next_value = sum(next_value);
+        detail::dot_rows(width, next_x, 0, 1, weights_[0], &state.next_value, 1);
       }
-      double* target = episodic ? state.changes.data() : w;
-      double* expected = state.next_x.data();
       width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
         const Vec here = read(x);
-        const Vec decayed = fma(splat(step.rho * step.decay), load(z + j), splat(entering) * here);
+        const Vec decayed = fma(splat(step.rho * step.decay), z[j], splat(entering) * here);
         const Vec eligible = zero_below(decayed, detail::kSmallestTrace);
-        const Vec moved = fma(splat(along_z), eligible, load(target + j));
-        store(expected + j, read(next_x));
-        store(z + j, eligible);
-        store(target + j, Plain ? moved : fma(splat(along_x), here, moved));
+        z.set(j, eligible);
+        Vec moved = fma(splat(along_z), eligible, episodic ? load(changes + j) : w[j]);
+        if (!Plain) moved = fma(splat(along_x), here, moved);
+        episodic ? store(changes + j, moved) : w.set(j, moved);
       });
       if (episodic && step.ends) apply_changes(state);
-      if (tracked.weights) std::copy_n(w, width.k, tracked.weights + t * width.k);
+      if (tracked.weights) {
+        w.release();
+        std::copy_n(weights_[0], width.k, tracked.weights + t * width.k);
+      }
       return Status{};
     };
-    return trajectories_.advance(width, rows, 1, learn);
+    const Status status = trajectories_.advance(width, rows, 1, learn);
+    w.release();
+    return status;
   }
 
   Status learn_traceless(const Rows<Sparse>& rows, Tracked tracked) {
@@ -154,8 +162,7 @@ class TD : public detail::Learner<TD<K>, K, 1> {
       const double value = rows.x.dot(t, w);
       const double ahead = step.discount == 0 ? 0 : step.discount * rows.next_x.dot(t, w);
       const double delta = rows.reward[t] + ahead - value;
-      largest_target_ = std::max(largest_target_, std::abs(rows.reward[t]));
-      if (!(std::abs(delta) <= kRunaway * largest_target_)) {
+      if (!is_tame(rows.reward[t], delta)) {
         rows.x.expand(t, k, this->scratch());
         double size = initial_size(this->scratch());
         if (step.discount != 0) rows.next_x.expand(t, k, this->scratch());
@@ -170,8 +177,9 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     return trajectories_.advance_traceless(rows, 1, this->scratch(), learn);
   }
 
-  [[nodiscard]] double value_of(const double* x) const {
-    return std::inner_product(x, x + this->n_features(), weights_[0], 0.0);
+  LSTD_INLINE bool is_tame(double reward, double delta) {
+    if (LSTD_UNLIKELY(std::abs(reward) > largest_target_)) largest_target_ = std::abs(reward);
+    return std::abs(delta) <= kRunaway * largest_target_;
   }
 
   // The most that the initial weights can have contributed to a value.

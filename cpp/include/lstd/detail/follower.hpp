@@ -45,7 +45,7 @@ class Follower {
   }
 
   // Brings the weights up to date.
-  void read(Team& team, History<K, M>& history) {
+  LSTD_NOINLINE void read(Team& team, History<K, M>& history) {
     if (active_) {
       catch_up(team, history);
       if (unread_ > kManyRows) {
@@ -74,6 +74,7 @@ class Follower {
   template <Index N>
   LSTD_NOINLINE void follow(Width<N> width, Team& team, History<K, M>& history, Tracked tracked) {
     const Block<K, M>& block = history.block;
+    if constexpr (K != Dynamic) width.k = K;
     const Index k = width.k;
     const Index m = history.outputs();
     const Index size = block.size;
@@ -150,9 +151,9 @@ class Follower {
   static constexpr std::int64_t kBurst = 3;
 
   LSTD_INLINE bool is_due() {
-    // A recovery may borrow, since drift tends to have spent the credit just before it.
+    // The last may borrow, since drift tends to have spent the credit just before.
     return step_ >= renewal_ || (solution_.drift > kMostDrift && credit_ >= rebuild_cost_) ||
-           (solution_.has_recovered() && credit_ > -kBurst * rebuild_cost_);
+           (solution_.is_outdated() && credit_ > -kBurst * rebuild_cost_);
   }
 
   LSTD_NOINLINE void rebuild(Team& team, History<K, M>& history, Index through) {

@@ -10,6 +10,9 @@
 
 namespace lstd::detail {
 
+// What a staged row is needed for. Each includes those before it.
+enum class Keep : std::uint8_t { sums, inverse, predictions };
+
 template <Index K, Index M>
 class History {
  public:
@@ -35,67 +38,88 @@ class History {
   [[nodiscard]] std::int64_t steps() const { return trajectories.counts.steps; }
   [[nodiscard]] Index outputs() const { return M == Dynamic ? options.outputs : M; }
 
-  // Moves rows into the block, which must have room, up to the first bad one:
+  // Moves rows into a block that has room, up to the first bad one:
   //     z <- rho (g_previous λ z + x),      d = x - g next_x.
-  // `followed` also keeps what the recursive inverse needs, and `keep_x` what predictions need.
-  template <Index N>
-  Status stage(Width<N> wide, const Rows<Dense>& input, bool followed, bool keep_x) {
-    const Rows<Dense> rows = input;  // a local copy, which the stores below cannot alias
-    const Index m = outputs();
-    const double c = followed ? options.correction(options.method) : 0;
+  // Plain says that there is one output and no forgetting.
+  template <bool Plain, Index N>
+  LSTD_INLINE Status stage(Width<N> wide, const Rows<Dense>& rows, Block<K, M>& to, Keep keep) {
+    const Index m = Plain ? 1 : outputs();
+    const double c = keep == Keep::sums ? 0 : options.correction(options.method);
     // z, d and the reward each take the root of the row's weight.
-    const bool forgets = options.forgetting != 1;
+    const bool forgets = !Plain && options.forgetting != 1;
     const double growth = forgets ? 1 / std::sqrt(options.forgetting) : 1;
     double root = forgets ? std::sqrt(forgetting.weight(steps() + 1)) : 1;
-    Index at = block.size;
+    const Column<double> reward = rows.reward;
+    const Index d_stride = to.d.stride();
+    Index at = to.size;
+    double* z = to.z[at];
+    double* d = to.d[at];
 
-    const auto learn = [&](Index t, const Step& step, Trajectory<K>& state, const double* x,
-                           const double* next_x) LSTD_INLINE_LAMBDA {
-      double* trace = state.trace.data();
-      double* expected = state.next_x.data();
+    const auto learn = [&](Index t, const Step& step, Trajectory<K>& /*state*/, Held<N>& trace,
+                           const double* x, const double* next_x) LSTD_INLINE_LAMBDA {
       if (const Status status = check_trace(wide, step, trace, x); !status.ok()) return status;
-      double* z = block.z[at];
-      double* d = block.d[at];
       wide.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
         const Vec here = read(x);
         const Vec next = read(next_x);
-        const Vec decayed =
-            fma(splat(step.rho * step.decay), load(trace + j), splat(step.rho) * here);
+        const Vec decayed = fma(splat(step.rho * step.decay), trace[j], splat(step.rho) * here);
         const Vec eligible = zero_below(decayed, kSmallestTrace);
-        store(trace + j, eligible);
-        store(expected + j, next);
+        trace.set(j, eligible);
         store(z + j, splat(root) * eligible);
         store(d + j, splat(root) * fma(splat(-step.discount), next, here));
-        if (keep_x) store(block.x[at] + j, here);
       });
-      d[wide.k] = root * rows.reward[t];
-      for (Index i = 1; i < m; ++i) d[wide.k + i] = root * (&rows.reward[t])[i];
-      if (c != 0) {
-        set_scaled(wide, root * c * step.discount, expected, block.ahead[at]);
-        block.slot[at] = step.ends ? ~step.slot : step.slot;
+      for (Index i = 0; i < m; ++i) d[wide.k + i] = root * (&reward[t])[i];
+      if (keep != Keep::sums) {
+        double* kept_x = to.x[at];
+        double* ahead = to.ahead[at];
+        wide.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+          if (keep == Keep::predictions) store(kept_x + j, read(x));
+          if (c != 0) store(ahead + j, splat(root * c * step.discount) * read(next_x));
+        });
+        to.slot[at] = step.ends ? ~step.slot : step.slot;
       }
       ++at;
+      z += wide.stride();
+      d += d_stride;
       root *= growth;
       return Status{};
     };
     const Status status = trajectories.advance(wide, rows, m, learn);
-    block.size = at;
+    to.size = at;
     return status;
   }
 
+  // The same for many rows, in a loop compiled for their width and kind.
+  Status stage_many(const Rows<Dense>& rows, Block<K, M>& to, Keep keep) {
+    return with_width<K>(width.k, [&](auto wide) LSTD_NOINLINE_LAMBDA {
+      if (!is_plain() || rows.has_options())
+        return this->template stage<false>(wide, rows, to, keep);
+      return this->template stage<true>(wide, rows.without_options(), to, keep);
+    });
+  }
+
+  [[nodiscard]] bool is_plain() const { return outputs() == 1 && options.forgetting == 1; }
+
   // Sums sparse rows with λ = 0 directly, up to the first bad one. The block must be empty.
-  Status sum_traceless(Team& team, const Rows<Sparse>& rows) {
+  Status sum_traceless(Team& team, const Rows<Sparse>& all) {
+    Terms terms;
+    Terms* sorter = K == Dynamic && Terms::worth_sorting(all, width.k) ? &terms : nullptr;
     double weight = forgetting.weight(steps());
-    return trajectories.advance_traceless(
-        rows, outputs(), block.x[0], [&](Index t, const Step& step, Trajectory<K>& /*state*/) {
-          for (Index e = rows.x.begin(t); step.rho > 1 && e < rows.x.end(t); ++e) {
-            if (std::abs(rows.x.values[e]) * step.rho > kLargestTrace) return trace_overflow(step);
-          }
-          weight /= options.forgetting;
-          sums.add(rows, t, weight, step.rho, step.discount);
-          (void)team;
-          return Status{};
-        });
+    for (Index first = 0; first < all.count; first += Terms::kMostRows) {
+      const Rows<Sparse> rows = all.slice(first, std::min(Terms::kMostRows, all.count - first));
+      const auto learn = [&](Index t, const Step& step, Trajectory<K>& /*state*/) {
+        for (Index e = rows.x.begin(t); step.rho > 1 && e < rows.x.end(t); ++e) {
+          if (std::abs(rows.x.values[e]) * step.rho > kLargestTrace)
+            return trace_overflow(step.rho);
+        }
+        weight /= options.forgetting;
+        sums.add(rows, t, weight, step.rho, step.discount, sorter);
+        return Status{};
+      };
+      const Status status = trajectories.advance_traceless(rows, outputs(), block.x[0], learn);
+      sums.add(team, terms, rows.x);
+      if (!status.ok()) return shifted(status, first);
+    }
+    return {};
   }
 
   void sum_through(Team& team, Index last) {
@@ -104,12 +128,12 @@ class History {
     summed_ = last;
   }
 
-  void empty_block(Team& team) {
+  LSTD_NOINLINE void empty_block(Team& team) {
     sum_through(team, block.size);
     block.size = summed_ = 0;
   }
 
-  void start_epoch(Team& team) {
+  LSTD_NOINLINE void start_epoch(Team& team) {
     empty_block(team);
     sums.scale(1 / forgetting.weight(steps()));
     forgetting.epoch = steps();

@@ -34,13 +34,15 @@ class Learner {
   // Learns from one row, or throws Error and learns nothing. x and next_x are Eigen vectors or
   // expressions, dense or sparse. `reward` is a number, or a vector with one for each output.
   template <class X, class Reward, class Next>
-  void update(const X& x, const Reward& reward, const Next& next_x, const Extras& extras = {}) {
+  LSTD_INLINE void update(const X& x, const Reward& reward, const Next& next_x,
+                          const Extras& extras = {}) {
     require(try_update(x, reward, next_x, extras));
   }
 
   // The same, and returns the value of x as predicted before learning. For one output.
   template <class X, class Next>
-  double track(const X& x, double reward, const Next& next_x, const Extras& extras = {}) {
+  LSTD_INLINE double track(const X& x, double reward, const Next& next_x,
+                           const Extras& extras = {}) {
     double value = 0;
     require(try_update(x, reward, next_x, extras, &value));
     return value;
@@ -48,20 +50,19 @@ class Learner {
 
   // Does not throw. If `values` is given, it receives the prediction for each output.
   template <class X, class Reward, class Next>
-  Status try_update(const X& x, const Reward& reward, const Next& next_x, const Extras& extras = {},
-                    double* values = nullptr) {
+  LSTD_INLINE Status try_update(const X& x, const Reward& reward, const Next& next_x,
+                                const Extras& extras = {}, double* values = nullptr) {
     const bool terminated = extras.end == End::terminated;
     const bool truncated = extras.end == End::truncated;
-    if (size_of(x) != k_) return wrong_size("the size of x", size_of(x));
-    if (!terminated && size_of(next_x) != k_) {
+    if (size_of(x) != n_features()) return wrong_size("the size of x", size_of(x));
+    if (!terminated && size_of(next_x) != n_features()) {
       return wrong_size("the size of next_x", size_of(next_x));
     }
-    if (size_of(reward) != outputs_) return wrong_size("the size of reward", size_of(reward));
+    if (size_of(reward) != n_outputs()) return wrong_size("the size of reward", size_of(reward));
     const auto optional = [](const std::optional<double>& value) {
       return Column<double>{value ? &*value : nullptr};
     };
     Rows<Dense> row;
-    row.count = 1;
     row.reward = {contiguous(reward, reward_.data())};
     row.terminated = {&terminated};
     row.truncated = {&truncated};
@@ -71,7 +72,7 @@ class Learner {
     row.stream = {&extras.stream};
     row.x = {contiguous(x, x_.data())};
     row.next_x = terminated ? row.x : Dense{contiguous(next_x, next_x_.data())};
-    Status status = self().try_learn(row, {values});
+    Status status = self().try_learn_one(row, {values});
     status.row = -1;
     return status;
   }
@@ -159,8 +160,8 @@ class Learner {
   void end(std::int64_t stream) { self().end_streams(&stream); }
   void end() { self().end_streams(nullptr); }
 
-  [[nodiscard]] Index n_features() const { return k_; }
-  [[nodiscard]] Index n_outputs() const { return outputs_; }
+  [[nodiscard]] Index n_features() const { return K == Dynamic ? k_ : K; }
+  [[nodiscard]] Index n_outputs() const { return M == Dynamic ? outputs_ : M; }
   [[nodiscard]] std::int64_t n_steps() const { return counts().steps; }
   [[nodiscard]] const Counts& counts() const { return self().trajectories().counts; }
 

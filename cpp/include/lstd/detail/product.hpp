@@ -43,7 +43,7 @@ void multiply_tile(const Product& product) {
   };
   each_cell([&](Index i, Index j) LSTD_INLINE_LAMBDA {
     tile[i][j] = splat(0);
-    packets::prefetch(p.c + i * p.c_stride + j * kLanes);
+    prefetch(p.c + i * p.c_stride + j * kLanes);
   });
   for (Index s = 0; s < p.depth; ++s) {
     const double* a = p.a + s * p.a_column_stride;
@@ -153,10 +153,12 @@ template <Index N>
 LSTD_INLINE double dot_rows(Width<N> width, const double* rows, Index stride, Index count,
                             const double* vector, double* to, Index step) {
   Array<Vec, 2> sizes{};
+  const Index ahead = stride * std::max(kLanes, rows_ahead(width));
   const auto multiply_group = [&](Index first, auto& products) LSTD_INLINE_LAMBDA {
     width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
       LSTD_UNROLL
       for (Index i = 0; i < static_cast<Index>(products.size()); ++i) {
+        prefetch(rows + (first + i) * stride + j, ahead);
         const Vec entries = read(rows + (first + i) * stride);
         products[i] = fma(entries, load(vector + j), products[i]);
         sizes[i % 2] = sizes[i % 2] + abs(entries);

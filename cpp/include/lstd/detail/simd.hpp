@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <lstd/status.hpp>
 
 // GCC 12 wrongly finds uninitialised values in its own AVX-512 intrinsics. The whole file is
@@ -22,11 +23,13 @@
 #if defined(__GNUC__)
 #define LSTD_INLINE inline __attribute__((always_inline))
 #define LSTD_INLINE_LAMBDA __attribute__((always_inline))
+#define LSTD_NOINLINE_LAMBDA __attribute__((noinline))
 #define LSTD_UNROLL _Pragma("GCC unroll 16")
 #define LSTD_UNLIKELY(condition) __builtin_expect(static_cast<bool>(condition), 0)
 #else
 #define LSTD_INLINE EIGEN_STRONG_INLINE
 #define LSTD_INLINE_LAMBDA
+#define LSTD_NOINLINE_LAMBDA
 #define LSTD_UNROLL
 #define LSTD_UNLIKELY(condition) (condition)
 #endif
@@ -67,6 +70,16 @@ LSTD_INLINE Vec operator/(Vec a, Vec b) { return {packets::pdiv(a.lanes, b.lanes
 LSTD_INLINE Vec abs(Vec a) { return {packets::pabs(a.lanes)}; }
 // a b + c
 LSTD_INLINE Vec fma(Vec a, Vec b, Vec c) { return {packets::pmadd(a.lanes, b.lanes, c.lanes)}; }
+
+// Asks for the cache line `ahead` items on, which need not exist.
+template <class T>
+LSTD_INLINE void prefetch([[maybe_unused]] const T* from, [[maybe_unused]] Index ahead = 0) {
+#if defined(__GNUC__)
+  const auto address =
+      reinterpret_cast<std::uintptr_t>(from) + static_cast<std::uintptr_t>(ahead) * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+#endif
+}
 
 // Eigen lacks the next six, or has slow versions:
 //   load_first    the first `count` lanes and zeros, reading nothing beyond them

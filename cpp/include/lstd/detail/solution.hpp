@@ -37,12 +37,18 @@ class Solution {
   // The squared rounding error since the last rebuild, in units of the machine's precision.
   double drift = 0;
 
-  // Whether the matrix has become much better conditioned than it was at some time since the last
-  // rebuild. The digits lost back then do not come back by themselves.
-  LSTD_INLINE bool has_recovered() {
-    if (!LSTD_UNLIKELY(worst_condition_ > kFragile)) return false;
+  // Whether a rebuild would now gain many digits. Either the matrix is much better conditioned
+  // than it has been, and what was lost then does not come back by itself; or the data have so
+  // outgrown a tiny ridge that the features it held apart should become inactive.
+  LSTD_INLINE bool is_outdated() {
+    constexpr int kStepsBetweenLooks = 64;
+    if (!LSTD_UNLIKELY(++unexamined_ >= kStepsBetweenLooks || worst_condition_ > kFragile)) {
+      return false;
+    }
     const double now = note_condition();
-    return now < kWorthRebuilding && now * kRecovery < worst_condition_;
+    const bool recovered = worst_condition_ > kFragile && now * kMuch < worst_condition_;
+    return now < kWorthRebuilding ? recovered
+                                  : now > 3 * std::max(pivoted_condition_, kWorthRebuilding);
   }
 
   Tableau<K>& tableau() { return tableau_; }
@@ -97,7 +103,7 @@ class Solution {
     }
     refine(team, system, all_zero);
     drift = worst_condition_ = 0;
-    note_condition();
+    pivoted_condition_ = note_condition();
   }
 
   // Removes the rounding error of the weights, by solving for what the equations still lack.
@@ -183,15 +189,13 @@ class Solution {
   static constexpr double kFaintest = 1e-260;
   // A pivot this small, against the sizes of its row and column, is rounding noise.
   static constexpr double kRankTolerance = 1e-12;
-  // What a step with a harmless denominator may still lose, if the matrix is ill-conditioned.
-  static constexpr double kDriftOfAnyStep = 1e7;
   // A diagonal pivot is preferred until another is this many times larger.
   static constexpr double kDiagonalPreference = 10;
 
   // Condition numbers.
   static constexpr double kFragile = 1e8;
   static constexpr double kWorthRebuilding = 1e11;
-  static constexpr double kRecovery = 30;
+  static constexpr double kMuch = 30;
 
   // Estimates the condition number as the size of the scaled inverse's diagonal.
   LSTD_NOINLINE double note_condition() {
@@ -202,6 +206,9 @@ class Solution {
       return (entry * load(row_squares_.data() + j)) * (entry * load(column_squares_.data() + j));
     }));
     worst_condition_ = std::max(worst_condition_, condition);
+    // Any step errs by the condition number, but only in how the weights move from here on.
+    drift_of_any_step_ = 1e7 + 1e-8 * condition * condition;
+    unexamined_ = 0;
     return condition;
   }
 
@@ -221,7 +228,8 @@ class Solution {
                              Index member) {
     tableau_.multiply(width, team, u, v, member);
     if (!tableau_.full()) multiply_each(width, tableau_.p.data(), tableau_.active(), gain_.data());
-    denominator_ = 1 + dot(width, v, gain());
+    // q is ready sooner than p, whose entries are sums across registers.
+    denominator_ = 1 + (tableau_.full() ? dot(width, u, tableau_.q.data()) : dot(width, v, gain()));
     return std::abs(denominator_) > 1e-4 && std::abs(denominator_) < 1e10;
   }
 
@@ -229,7 +237,7 @@ class Solution {
   LSTD_INLINE void apply(Width<N> width, const double* v, const double* rewards) {
     const double reciprocal = 1 / denominator_;
     tableau_.add(width, -reciprocal);
-    drift += denominator_ * denominator_ + reciprocal * reciprocal + kDriftOfAnyStep;
+    drift += denominator_ * denominator_ + reciprocal * reciprocal + drift_of_any_step_;
     for (Index output = 0; output < (M == Dynamic ? outputs_ : M); ++output) {
       const double reward = rewards ? rewards[output] : 0;
       const double step = (reward - dot(width, v, weights[output])) * reciprocal;
@@ -278,7 +286,7 @@ class Solution {
     if (std::abs(tableau_.entry(row, column)) > kRankTolerance * scale(row, column)) {
       tableau_.load_column(team, column);
       activate(row, column, true);
-      note_condition();
+      pivoted_condition_ = note_condition();
     }
     return Outcome::restructured;
   }
@@ -297,7 +305,7 @@ class Solution {
     if (original > 1e-9) {
       copy(width_, tableau_.inactive(), scratch_[0]);
       eliminate(team, scratch_[0], true);
-      note_condition();
+      pivoted_condition_ = note_condition();
     }
     return Outcome::restructured;
   }
@@ -388,7 +396,10 @@ class Solution {
   Line<K> gain_;  // the active part of p, while the rank is not full
   Grid<kScratchRows, K> scratch_;
   double denominator_ = 1;
-  double worst_condition_ = 0;  // since the last rebuild
+  double worst_condition_ = 0;    // since the last rebuild
+  double pivoted_condition_ = 0;  // when the active set last changed
+  double drift_of_any_step_ = 0;
+  int unexamined_ = 0;  // steps since the condition was estimated
 };
 
 }  // namespace lstd::detail

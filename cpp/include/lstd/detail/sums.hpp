@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <lstd/detail/block.hpp>
 #include <lstd/detail/product.hpp>
-#include <lstd/rows.hpp>
+#include <lstd/detail/terms.hpp>
 
 namespace lstd::detail {
 
@@ -47,25 +47,33 @@ class Sums {
     count_rows(count);
   }
 
-  // Adds sparse row t with z = rho x, in O(nonzeros²).
-  void add(const Rows<Sparse>& rows, Index t, double weight, double rho, double discount) {
-    const auto add_columns = [&](const Sparse& d, double factor) {
-      for (Index e = d.begin(t); e < d.end(t); ++e) {
+  // Adds sparse row t with z = rho x, in O(nonzeros²): at once, or through `terms` if given.
+  void add(const Rows<Sparse>& rows, Index t, double weight, double rho, double discount,
+           Terms* terms) {
+    const Sparse x = rows.x;
+    const auto add_to_column = [&](Index j, double entry) LSTD_INLINE_LAMBDA {
+      const double factor = weight * rho * entry;
+      terms ? terms->note(j, t, factor) : x.add_to(t, factor, recent_[j]);
+    };
+    const auto add_columns = [&](const Sparse& d, double factor) LSTD_INLINE_LAMBDA {
+      for (Index e = d.begin(t), end = d.end(t); e < end; ++e) {
         const double entry = factor * d.values[e];
-        rows.x.add_to(t, weight * rho * entry, recent_[d.indices[e]]);
+        add_to_column(d.indices[e], entry);
         d_squares[d.indices[e]] += weight * entry * entry;
       }
     };
-    add_columns(rows.x, 1);
+    add_columns(x, 1);
     if (discount != 0) add_columns(rows.next_x, -discount);
-    for (Index output = 0; output < height_ - width_.k; ++output) {
-      rows.x.add_to(t, weight * rho * (&rows.reward[t])[output], recent_[width_.k + output]);
-    }
-    for (Index e = rows.x.begin(t); e < rows.x.end(t); ++e) {
-      const double z = rho * rows.x.values[e];
-      z_squares[rows.x.indices[e]] += weight * z * z;
+    for (Index j = width_.k; j < height_; ++j) add_to_column(j, (&rows.reward[t])[j - width_.k]);
+    for (Index e = x.begin(t), end = x.end(t); e < end; ++e) {
+      const double z = rho * x.values[e];
+      z_squares[x.indices[e]] += weight * z * z;
     }
     count_rows(1);
+  }
+
+  void add(Team& team, Terms& terms, const Sparse& x) {
+    terms.apply(team, x, height_, [&](Index j) { return recent_[j]; });
   }
 
   void add(const Sums& other) {

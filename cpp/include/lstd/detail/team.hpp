@@ -5,14 +5,22 @@
 #pragma once
 
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 #include <lstd/detail/simd.hpp>
 #include <memory>
-#include <system_error>
 #include <thread>
 #include <vector>
 
 namespace lstd::detail {
+
+template <class Condition>
+void wait_until(Condition condition) {
+  constexpr int kSpinsBeforeYield = 4000;
+  for (int spins = 0; !condition(); spins += spins < kSpinsBeforeYield ? 1 : 0) {
+    if (spins == kSpinsBeforeYield) std::this_thread::yield();
+  }
+}
 
 class Crew {
  public:
@@ -20,14 +28,7 @@ class Crew {
 
   explicit Crew(Index size) : size_(size) {
     threads_.reserve(static_cast<std::size_t>(size));
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
-    try {
-      start();
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
-    }
-#else
-    start();
-#endif
+    caught([this] { start(); });  // if the system refuses a thread, fewer will do
   }
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
@@ -35,6 +36,8 @@ class Crew {
     job_.store(kDismissed);
     for (std::thread& thread : threads_) thread.join();
   }
+
+  [[nodiscard]] Index members() const { return 1 + static_cast<Index>(threads_.size()); }
 
   template <class Task>
   void run(Index tasks, const Task& task) {
@@ -51,14 +54,6 @@ class Crew {
   using Job = std::int64_t;  // round * kRound + number of tasks, so that both are read at once
   static constexpr Job kRound = 2 * kMostTasks;
   static constexpr Job kDismissed = -1;
-
-  template <class Condition>
-  static void wait_until(Condition condition) {
-    constexpr int kSpinsBeforeYield = 4000;
-    for (int spins = 0; !condition(); spins += spins < kSpinsBeforeYield ? 1 : 0) {
-      if (spins == kSpinsBeforeYield) std::this_thread::yield();
-    }
-  }
 
   void start() {
     for (Index member = 1; member < size_; ++member) {
@@ -121,17 +116,30 @@ class Team {
     }
   }
 
+  [[nodiscard]] Index limit() const { return threads_; }
+
+  // Starts up to `most` threads, if none are running, and says how many can work at once.
+  Index gather(Index most) {
+    if (!crew_) crew_ = std::make_unique<Crew>(threads_ = std::min(threads_, most));
+    return std::min(most, crew_->members());
+  }
+
+  // Calls task(i) for each i below what `gather` returned. The calls may wait for each other.
+  template <class Task>
+  void together(Index count, const Task& task) {
+    crew_->run(count, task);
+  }
+
  private:
-  static constexpr double kFlopsToShare = 2e5;
+  static constexpr double kFlopsToShare = 1.5e6;
   static constexpr double kFlopsToStart = 2e7;
   static constexpr double kFlopsToBalance = 1e8;
 
   bool ready(double flops) {
     flops_so_far_ += flops;
-    if (!crew_ && flops_so_far_ > kFlopsToStart) {
-      threads_ = std::min(threads_, 1 + static_cast<Index>(flops / kFlopsToShare));
-      crew_ = std::make_unique<Crew>(threads_);
-    }
+    // A thread's share must outweigh the cost of meeting, which grows with their number.
+    if (flops_so_far_ > kFlopsToStart)
+      gather(1 + static_cast<Index>(std::sqrt(flops / kFlopsToShare)));
     return crew_ != nullptr;
   }
 

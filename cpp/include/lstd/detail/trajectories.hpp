@@ -88,36 +88,61 @@ class Trajectories {
     return find_or_assign(stream);
   }
 
-  // For each row up to the first bad one, calls learn(t, step, state, x, next_x), which updates the
-  // state's trace and next_x, or refuses the row and changes nothing.
+  // For each row up to the first bad one, calls learn(t, step, state, trace, x, next_x), which
+  // updates the Held trace, or refuses the row and changes nothing. `rows` is taken by value, so
+  // that the compiler sees which columns are absent, and that no store changes the others.
   template <Index N, class Learn>
-  LSTD_INLINE Status advance(Width<N> width, const Rows<Dense>& rows, Index outputs, Learn learn) {
+  LSTD_INLINE Status advance(Width<N> width, const Rows<Dense> rows, Index outputs, Learn learn) {
     const bool has_extras = outputs > 1 || rows.gamma || rows.rho || rows.step_size;
+    const bool streaming = rows.count > 1;
+    const Index ahead = streaming ? rows_ahead(width) : 0;
+    Index slot = rows.stream && rows.count > 0 ? slot_of(rows.stream[0]) : 0;
+    State* state = nullptr;
+    Held<N> trace;
+    Held<N> expected;
+    const auto take_state = [&]() LSTD_INLINE_LAMBDA {
+      state = &states_[slot];
+      trace.take(state->trace.data());
+      expected.take(state->next_x.data());
+    };
+    const auto leave = [&](const Status& status) LSTD_INLINE_LAMBDA {
+      trace.release();
+      expected.release();
+      return status;
+    };
+    take_state();
     for (Index t = 0; t < rows.count; ++t) {
-      const Index slot = rows.stream ? slot_of(rows.stream[t]) : 0;
-      State& state = states_[slot];
+      if (rows.stream && t > 0 && rows.stream[t] != rows.stream[t - 1]) {
+        (void)leave({});
+        slot = slot_of(rows.stream[t]);
+        take_state();
+      }
       const double* x = rows.x.row(t);
       const double* next_x = rows.terminated.get(t, false) ? zeros_.data() : rows.next_x.row(t);
-      const double* expected = state.next_x.data();
-
       Vec size = abs(splat(rows.reward[t]));
       Vec gap = splat(0);
       width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+        if (streaming) prefetch(x + j, ahead * rows.x.stride);
         size = size + (abs(read(x)) + abs(read(next_x)));
-        gap = gap + abs(read(x) - load(expected + j));
+        gap = gap + abs(read(x) - expected[j]);
       });
-      if (LSTD_UNLIKELY(!all_at_most(size, kLargestInput))) {
-        if (const Status status = rows.check_row(t, k_, outputs); !status.ok()) return status;
-      } else if (has_extras) {
-        if (const Status status = rows.check(t, outputs); !status.ok()) return status;
+      if (LSTD_UNLIKELY(!all_at_most(size, kLargestInput) ||
+                        (has_extras && !rows.plausible(t, outputs)))) {
+        const Status status = diagnose(rows, t, outputs);
+        if (!status.ok()) return leave(status);
       }
-      const bool continues = rows.key ? rows.key[t] == state.next_key : all_at_most(gap, 0);
-      const Status status = take(
-          rows, t, slot, continues,
-          [&](const Step& step) LSTD_INLINE_LAMBDA { return learn(t, step, state, x, next_x); });
-      if (LSTD_UNLIKELY(!status.ok())) return status;
+      const bool continues = rows.key ? rows.key[t] == state->next_key : all_at_most(gap, 0);
+      const Status status =
+          take(rows, t, slot, *state, continues, [&](const Step& step) LSTD_INLINE_LAMBDA {
+            return learn(t, step, *state, trace, x, next_x);
+          });
+      if (LSTD_UNLIKELY(!status.ok())) return leave(status);
+      width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+        if (streaming) prefetch(next_x + j, ahead * rows.next_x.stride);
+        expected.set(j, read(next_x));
+      });
     }
-    return {};
+    return leave({});
   }
 
   // The same for all the sparse rows of a learner with λ = 0, at a cost that does not grow with k:
@@ -126,13 +151,16 @@ class Trajectories {
   Status advance_traceless(const Rows<Sparse>& rows, Index outputs, double* scratch, Learn learn) {
     Status status;
     for (Index t = 0; t < rows.count && status.ok(); ++t) {
-      status = rows.check_row(t, k_, outputs);
-      if (!status.ok()) break;
+      if (!rows.x.plausible(t, k_) || !rows.next_x.plausible(t, k_) ||
+          !rows.plausible(t, outputs)) {
+        status = rows.check_row(t, k_, outputs);
+        if (!status.ok()) break;
+      }
       const Index slot = slot_of(rows.stream.get(t, 0));
       State& state = states_[slot];
       const bool continues = state.open && follows(rows, t, state, scratch);
-      status =
-          take(rows, t, slot, continues, [&](const Step& step) { return learn(t, step, state); });
+      status = take(rows, t, slot, state, continues,
+                    [&](const Step& step) { return learn(t, step, state); });
       if (status.ok()) state.sparse_row = t;
     }
     for (Index slot = 0; slot < slots(); ++slot) {
@@ -184,12 +212,17 @@ class Trajectories {
     Index slot = 0;
   };
 
+  [[nodiscard]] LSTD_NOINLINE Status diagnose(const Rows<Dense> rows, Index t,
+                                              Index outputs) const {
+    return rows.check_row(t, k_, outputs);
+  }
+
   template <class Learn>
-  LSTD_INLINE Status take(const Signals& rows, Index t, Index slot, bool continues, Learn learn) {
-    State& state = states_[slot];
+  LSTD_INLINE Status take(const Signals& rows, Index t, Index slot, State& state, bool continues,
+                          Learn learn) {
     const bool terminated = rows.terminated.get(t, false);
     const Step step{slot,
-                    continues ? state.discount * lambda_ : 0,
+                    LSTD_UNLIKELY(!continues) ? 0 : state.discount * lambda_,
                     terminated ? 0 : rows.gamma.get(t, gamma_),
                     rows.rho.get(t, 1),
                     terminated || rows.truncated.get(t, false),
@@ -261,34 +294,37 @@ class Trajectories {
   std::vector<Index> free_;
 };
 
-inline Status trace_overflow(const Step& step) {
+inline Status trace_overflow(double rho) {
   return {"rho", "the ratios so far have grown the trace past 1e130; lower lambda or clip them",
-          step.rho, 0};
+          rho, 0};
 }
 
 // Refuses a row that would take a trace past its limit. Only a ratio above 1 can.
 template <Index N>
-LSTD_INLINE Status check_trace(Width<N> width, const Step& step, const double* trace,
+LSTD_INLINE Status check_trace(Width<N> width, const Step& step, const Held<N>& trace,
                                const double* x) {
   if (step.rho <= 1) return {};
   bool within = true;
   width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-    const Vec z = fma(splat(step.decay), load(trace + j), read(x));
+    const Vec z = fma(splat(step.decay), trace[j], read(x));
     within = within && all_at_most(abs(z), kLargestTrace / step.rho);
   });
-  return within ? Status{} : trace_overflow(step);
+  return within ? Status{} : trace_overflow(step.rho);
 }
 
 // The first fault in any of the rows.
 template <class Features>
 Status check_rows(const Rows<Features>& rows, Index k, Index outputs) {
   for (Index t = 0; t < rows.count; ++t) {
-    if constexpr (std::is_same_v<Features, Dense>) {
+    if constexpr (std::is_same_v<Features, Sparse>) {
+      if (rows.x.plausible(t, k) && rows.next_x.plausible(t, k) && rows.plausible(t, outputs))
+        continue;
+    } else {
       Vec size = splat(0);
       Width<>{k}.each_unpadded([&](Index /*j*/, auto read) LSTD_INLINE_LAMBDA {
         size = size + (abs(read(rows.x.row(t))) + abs(read(rows.next_x.row(t))));
       });
-      if (all_at_most(size, kLargestInput) && rows.check(t, outputs).ok()) continue;
+      if (all_at_most(size, kLargestInput) && rows.plausible(t, outputs)) continue;
     }
     if (const Status status = rows.check_row(t, k, outputs); !status.ok()) return status;
   }

@@ -66,6 +66,43 @@ LSTD_INLINE decltype(auto) with_width(Index k, Body body) {
   }
 }
 
+// How many rows early to ask for a caller's memory. Some processors do not foresee masked loads.
+template <Index N>
+LSTD_INLINE Index rows_ahead(Width<N> width) {
+  return 1 + 512 / width.size();
+}
+
+// A padded vector that a loop works on. A short one is held in registers until `release`.
+template <Index N>
+class Held {
+ public:
+  LSTD_INLINE void take(double* home) {
+    home_ = home;
+    Width<N>{}.each([&](Index j) LSTD_INLINE_LAMBDA { parts_[j / kLanes] = load(home + j); });
+  }
+  LSTD_INLINE void release() const {
+    Width<N>{}.each([&](Index j) LSTD_INLINE_LAMBDA { store(home_ + j, parts_[j / kLanes]); });
+  }
+  LSTD_INLINE Vec operator[](Index j) const { return parts_[j / kLanes]; }
+  LSTD_INLINE void set(Index j, Vec value) { parts_[j / kLanes] = value; }
+
+ private:
+  double* home_;
+  Array<Vec, N> parts_;
+};
+
+template <>
+class Held<Dynamic> {
+ public:
+  LSTD_INLINE void take(double* home) { home_ = home; }
+  LSTD_INLINE void release() const {}
+  LSTD_INLINE Vec operator[](Index j) const { return load(home_ + j); }
+  LSTD_INLINE void set(Index j, Vec value) { store(home_ + j, value); }
+
+ private:
+  double* home_;
+};
+
 // The sum over registers of term(j).
 template <Index N, class Term>
 LSTD_INLINE double total(Width<N> width, Term term) {
