@@ -59,7 +59,7 @@ def chunk_rows(k: int) -> int:
 def chunks_of(data: Transitions, features: FeatureMap) -> Iterator[Chunk]:
     """The rows of `data`. Each observation is mapped once, however many rows it is part of."""
     step = chunk_rows(max(1, features.transform(data.obs[:1]).size))
-    transform = features.transform
+    transform: Callable[[Any], Features] = features.transform
     if isinstance(features, Identity) and data.obs.ndim == 2:
         transform = np.asarray  # the rows have been checked already
     spans = [

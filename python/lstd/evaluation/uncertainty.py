@@ -67,7 +67,7 @@ class Uncertainty:
 
     def interval(self, x: Features, level: float) -> tuple[Floats, Floats]:
         direct = x @ self.whitener if self.whitener.ndim == 2 else dense(x) * self.whitener
-        known = (abs(x) @ self.unseen == 0) & (abs(x @ self.blind).max(axis=1) <= 1)
+        known = (abs(dense(x)) @ self.unseen == 0) & (abs(x @ self.blind).max(axis=1) <= 1)
         known &= self._split(direct)[0].max(axis=1) < _ONE_BLOCK
 
         own, parts = self._split(x @ self.influence)
