@@ -57,4 +57,6 @@ class LocalRunner:
     def close(self) -> None:
         self._closing.set()
         self._pool.shutdown(cancel_futures=True)
-        self._scratch.cleanup()
+        # Freeing gigabytes of cached pages is a noticeable part of a fit, so it is shared out too.
+        with self._scratch, concurrent.futures.ThreadPoolExecutor(self.n_workers) as pool:
+            pool.map(os.remove, pathlib.Path(self._scratch.name).iterdir())

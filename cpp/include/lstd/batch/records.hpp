@@ -31,12 +31,12 @@ struct Records {
 // Two words that stand for an id. A whole number, as "7" or "7.0" but not "007", is itself and 0,
 // as in a column of integers. Any other id is two hashes, which no library upgrade can change.
 inline std::array<Word, 2> episode_key(std::string_view id) {
-  const char* const end = id.data() + id.size();
   std::int64_t number = 0;
-  if (const auto [rest, error] = std::from_chars(id.data(), end, number); error == std::errc{}) {
+  const auto [rest, error] = std::from_chars(id.data(), id.data() + id.size(), number);
+  if (error == std::errc{}) {
     const std::string_view digits = id.substr(0, static_cast<std::size_t>(rest - id.data()));
     const bool padded = digits != "0" && digits[digits[0] == '-' ? 1 : 0] == '0';
-    if (!padded && (rest == end || id.substr(digits.size()) == ".0")) {
+    if (!padded && (digits == id || id.substr(digits.size()) == ".0")) {
       return {static_cast<Word>(number), 0};
     }
   }
