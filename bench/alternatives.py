@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from scipy.linalg import blas
 
-import harness  # noqa: F401
+import harness  # noqa: F401  # isort: skip
 
 GAMMA, LAM, RIDGE = 0.95, 0.8, 1.0
 fast = numba.njit(fastmath=True, boundscheck=False, error_model="numpy")

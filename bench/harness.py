@@ -8,8 +8,14 @@ from typing import Any
 for _pin in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_pin, None)
 
-# BLAS threads spin for a while after a call, and would take a core from the next contender.
-_SETTLE_SECONDS = 0.12
+
+def _wait_for_idle_threads() -> None:
+    """BLAS threads spin for a while after a call, and would take a core from the next contender."""
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
 
 
 def race(
@@ -24,7 +30,7 @@ def race(
     answers = {}
     for _ in range(rounds):
         for name, run in contenders.items():
-            time.sleep(_SETTLE_SECONDS)
+            _wait_for_idle_threads()
             deadline = time.perf_counter() + seconds
             while True:
                 start = time.perf_counter()
@@ -40,3 +46,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A Markdown table."""
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def verdict(ratio: float, goal: float, *, at_most: bool = False) -> str:
+    """A ratio as a table cell, marked if it misses its goal."""
+    missed = ratio > goal if at_most else ratio < goal
+    return f"**{ratio:.2f}× (missed)**" if missed else f"{ratio:.2f}×"
+
+
+def nanoseconds(seconds: float, rows: int) -> str:
+    each = 1e9 * seconds / rows
+    return f"{each:,.1f}" if each < 100 else f"{each:,.0f}"

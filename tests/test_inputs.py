@@ -33,7 +33,10 @@ def with_duplicates(array):
 
 
 DENSE_FORMS = {
-    **{name: lambda a, name=name: a.astype(name) for name in ["f4", "f2", "g", "i8", "i4", "i2", "u1", "u8", ">f8"]},
+    **{
+        name: lambda a, name=name: a.astype(name)
+        for name in ["f4", "f2", "g", "i8", "i4", "i2", "u1", "u8", ">f8"]
+    },
     "objects": lambda a: a.astype(object),
     "lists": lambda a: a.tolist(),
     "column-major": np.asfortranarray,

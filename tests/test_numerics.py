@@ -84,8 +84,9 @@ def test_ill_conditioned_features_match_a_precise_solution(kind):
 def determined_values(rows, settings):
     """The values of rows.x, solved in an orthonormal basis of the states seen."""
     states = np.vstack([rows.x, rows.next_x])
-    _, sizes, basis = np.linalg.svd(states, full_matrices=False)
-    basis = (basis.T / np.maximum(sizes, 1e-300))[:, sizes > 1e-10 * sizes[0]]
+    squares, basis = np.linalg.eigh(states.T @ states)
+    kept = squares > 1e-12 * squares[-1]
+    basis = basis[:, kept] / np.sqrt(squares[kept])
     # Not a BLAS product, which may round equal rows differently and so cut the trajectories.
     x, next_x = np.split(np.einsum("tj,jr->tr", states, basis), 2)
     plain = rows._replace(x=x, next_x=next_x)

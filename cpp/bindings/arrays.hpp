@@ -181,17 +181,30 @@ class Numbers {
     row_step /= Index{sizeof(T)};
     step /= Index{sizeof(T)};
     if (step == 1 && row_step == size) size *= std::exchange(count, 1);
-    if (step == 1) {
-      for (Index t = 0; t < count; ++t) std::copy_n(from + t * row_step, size, to + t * size);
+    if (std::abs(step) <= std::abs(row_step) || count == 1) {
+      for (Index t = 0; t < count; ++t) {
+        const T* row = from + t * row_step;
+        if (step == 1) std::copy_n(row, size, to + t * size);
+        for (Index j = 0; step != 1 && j < size; ++j)
+          to[t * size + j] = static_cast<double>(row[j * step]);
+      }
       return;
     }
-    // In bands of rows, so that a column-major array is read a cache line at a time.
-    constexpr Index kBand = 16;
+    // Column-major: long runs down the columns, whose results stay in the first-level cache.
+    constexpr Index kBand = 256;
     for (Index first = 0; first < count; first += kBand) {
-      const Index last = std::min(count, first + kBand);
-      for (Index j = 0; j < size; ++j) {
-        for (Index t = first; t < last; ++t) {
-          to[t * size + j] = static_cast<double>(from[t * row_step + j * step]);
+      const Index rows = std::min(kBand, count - first);
+      for (Index j = 0; j < size; j += detail::kLanes) {
+        const Index columns = std::min(detail::kLanes, size - j);
+        const T* corner = from + first * row_step + j * step;
+        for (Index t = 0; t < rows; ++t) {
+          double* row = to + (first + t) * size + j;
+          LSTD_UNROLL
+          for (Index i = 0; i < detail::kLanes; ++i) {
+            if (i == columns) break;
+            if (t % 8 == 0) detail::prefetch(corner + t * row_step + i * step, kBand * row_step);
+            row[i] = static_cast<double>(corner[t * row_step + i * step]);
+          }
         }
       }
     }

@@ -11,12 +11,12 @@ import lstd
 from lstd import _cpu
 from lstd._checks import whole_number
 
-_SUPPORTED = ["baseline"] + ["avx2"] * _cpu.avx2 + ["avx512"] * _cpu.avx512
+SUPPORTED = ["baseline"] + ["avx2"] * _cpu.avx2 + ["avx512"] * _cpu.avx512
 
-instruction_set = os.environ.get("LSTD_SIMD", "").lower() or _SUPPORTED[-1]
-if instruction_set not in _SUPPORTED:
+instruction_set = os.environ.get("LSTD_SIMD", "").lower() or SUPPORTED[-1]
+if instruction_set not in SUPPORTED:
     raise ImportError(
-        f"LSTD_SIMD is {instruction_set!r}, but this processor runs only {', '.join(_SUPPORTED)}"
+        f"LSTD_SIMD is {instruction_set!r}, but this processor runs only {', '.join(SUPPORTED)}"
     )
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 else:
     core = importlib.import_module(f"lstd._core_{instruction_set}")
 
-__all__ = ["core", "instruction_set", "set_num_threads", "show_config"]
+__all__ = ["SUPPORTED", "core", "instruction_set", "set_num_threads", "show_config"]
 
 
 def set_num_threads(count: int) -> None:
@@ -38,7 +38,7 @@ def show_config() -> None:
         f"lstd {lstd.__version__} on {platform.machine()}, "
         f"Python {platform.python_version()}, NumPy {np.__version__}\n"
         f"instruction set: {instruction_set} ({core.lanes} numbers a register; {core.eigen_simd})\n"
-        f"available: {', '.join(_SUPPORTED)} (choose with LSTD_SIMD)\n"
+        f"available: {', '.join(SUPPORTED)} (choose with LSTD_SIMD)\n"
         f"threads: up to {core.thread_limit()} (choose with LSTD_NUM_THREADS)"
     )
 

@@ -43,10 +43,9 @@ class TD : public detail::Learner<TD<K>, K, 1> {
   // Learns from the rows before the first bad or diverging one, and reports that one.
   Status try_learn(const Rows<Dense>& rows, Tracked tracked = {}) {
     return detail::with_width<K>(this->n_features(), [&](auto width) {
-      const bool plain = options_.rule == Rule::accumulating && !options_.episodic;
-      if (!plain || rows.has_options())
-        return this->template learn_dense<false>(width, rows, tracked);
-      return this->template learn_dense<true>(width, rows, tracked);
+      const bool plain = is_accumulating_online() && !rows.has_options() && !rows.stream;
+      return plain && !tracked.weights ? this->learn_plain(width, rows, tracked.values)
+                                       : this->learn_dense(width, rows, tracked);
     });
   }
 
@@ -56,7 +55,7 @@ class TD : public detail::Learner<TD<K>, K, 1> {
   }
 
   Status try_learn(const Rows<Sparse>& rows, Tracked tracked = {}) {
-    if (options_.lambda == 0 && options_.rule == Rule::accumulating && !options_.episodic) {
+    if (options_.lambda == 0 && is_accumulating_online()) {
       return learn_traceless(rows, tracked);
     }
     return this->each_expanded(rows, [&](Index t, const Rows<Dense>& row) {
@@ -85,17 +84,68 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     return k;
   }
 
-  // Plain: accumulating, not episodic and rows without options, so the compiler drops the rest.
-  template <bool Plain, Index N>
+  [[nodiscard]] bool is_accumulating_online() const {
+    return options_.rule == Rule::accumulating && !options_.episodic;
+  }
+
+  // The usual case. Each row's change to w is made during the next row's pass, which saves a pass,
+  // and lets δ follow from the last one without waiting for a sum across a register:
+  //     δ = reward + w_oldᵀe + pending zᵀe,      e = g next_x - x.
+  template <Index N>
+  LSTD_NOINLINE Status learn_plain(detail::Width<N> width, const Rows<Dense>& input,
+                                   double* values) {
+    using detail::splat, detail::Vec;
+    Rows<Dense> rows = input.without_options();
+    rows.stream = {};
+    const double alpha = options_.step_size;
+    const Vec gamma = splat(options_.gamma);
+    detail::Held<N> w;
+    w.take(weights_[0]);
+    double pending = 0;  // w still lacks pending z
+    Vec value = splat(0);
+    Vec error = splat(0);
+    Vec overlap = splat(0);
+
+    const auto inspect = [&](Index j, const detail::Held<N>& z, Vec x, Vec next_x)
+                             LSTD_INLINE_LAMBDA {
+                               const Vec e = gamma * next_x - x;
+                               const Vec moved = fma(splat(pending), z[j], w[j]);
+                               error = fma(w[j], e, error);
+                               overlap = fma(z[j], e, overlap);
+                               value = fma(moved, x, value);
+                               w.set(j, moved);
+                             };
+    const auto learn = [&](Index t, const detail::Step& step, State& /*state*/, detail::Held<N>& z,
+                           const double* x, const double* next_x) LSTD_INLINE_LAMBDA {
+      const double delta = rows.reward[t] + sum(error) + pending * sum(overlap);
+      if (LSTD_UNLIKELY(!is_tame(rows.reward[t], delta))) {
+        const Status status = check_runaway(delta, alpha, initial_size(x) + initial_size(next_x));
+        if (!status.ok()) return status;
+      }
+      if (values) values[t] = sum(value);
+      pending = alpha * delta;
+      value = error = overlap = splat(0);
+      width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+        z.set(j, zero_below(fma(splat(step.decay), z[j], read(x)), detail::kSmallestTrace));
+      });
+      return Status{};
+    };
+    const Status status = trajectories_.advance(width, rows, 1, learn, inspect);
+    w.release();
+    // A refused row was still inspected, which leaves nothing pending.
+    if (status.ok()) add_scaled(width, pending, trajectories_[0].trace.data(), weights_[0]);
+    return status;
+  }
+
+  template <Index N>
   LSTD_NOINLINE Status learn_dense(detail::Width<N> width, const Rows<Dense>& input,
                                    const Tracked tracked) {
     using detail::load, detail::splat, detail::Vec;
-    const Rows<Dense> rows = Plain ? input.without_options() : input;
-    const Rule rule = Plain ? Rule::accumulating : options_.rule;
-    const bool episodic = !Plain && options_.episodic;
+    const Rows<Dense> rows = input;
+    const Rule rule = options_.rule;
+    const bool episodic = options_.episodic;
     const double step_size = options_.step_size;
-    detail::Held<Plain ? N : Dynamic> w;
-    w.take(weights_[0]);
+    double* w = weights_[0];
 
     const auto learn = [&](Index t, const detail::Step& step, State& state, detail::Held<N>& z,
                            const double* x, const double* next_x) LSTD_INLINE_LAMBDA {
@@ -108,10 +158,10 @@ class TD : public detail::Learner<TD<K>, K, 1> {
       Vec overlap = splat(0);
       width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
         const Vec here = read(x);
-        const Vec weight = applies ? w[j] + load(changes + j) : w[j];
-        value = fma(w[j], here, value);
+        const Vec weight = applies ? load(w + j) + load(changes + j) : load(w + j);
+        value = fma(load(w + j), here, value);
         error = fma(weight, fma(splat(step.discount), read(next_x), splat(0) - here), error);
-        if (!Plain) overlap = fma(rule == Rule::normalized ? here : z[j], here, overlap);
+        overlap = fma(rule == Rule::normalized ? here : z[j], here, overlap);
       });
       const double delta = rows.reward[t] + sum(error);
       if (const Status status = detail::check_trace(width, step, z, x); !status.ok()) return status;
@@ -138,20 +188,14 @@ class TD : public detail::Learner<TD<K>, K, 1> {
         const Vec decayed = fma(splat(step.rho * step.decay), z[j], splat(entering) * here);
         const Vec eligible = zero_below(decayed, detail::kSmallestTrace);
         z.set(j, eligible);
-        Vec moved = fma(splat(along_z), eligible, episodic ? load(changes + j) : w[j]);
-        if (!Plain) moved = fma(splat(along_x), here, moved);
-        episodic ? store(changes + j, moved) : w.set(j, moved);
+        double* target = (episodic ? changes : w) + j;
+        store(target, fma(splat(along_z), eligible, fma(splat(along_x), here, load(target))));
       });
       if (episodic && step.ends) apply_changes(state);
-      if (tracked.weights) {
-        w.release();
-        std::copy_n(weights_[0], width.k, tracked.weights + t * width.k);
-      }
+      if (tracked.weights) std::copy_n(w, width.k, tracked.weights + t * width.k);
       return Status{};
     };
-    const Status status = trajectories_.advance(width, rows, 1, learn);
-    w.release();
-    return status;
+    return trajectories_.advance(width, rows, 1, learn);
   }
 
   Status learn_traceless(const Rows<Sparse>& rows, Tracked tracked) {

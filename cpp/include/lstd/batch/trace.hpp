@@ -20,11 +20,6 @@ inline constexpr Index kBand = 128;
 template <class T>
 using ForBand = detail::Array<T, kBand + 1>;
 
-struct NoVisitor {
-  template <class... Arguments>
-  void operator()(Arguments... /*arguments*/) const {}
-};
-
 template <class X>
 class Trace;
 
@@ -36,7 +31,7 @@ class Trace<Dense> {
 
   // Calls visit(i, j, x, z', z) for row first + i and the register at j. z' is the previous row's
   // trace, even if its trajectory has ended. Going down the rows keeps z out of memory.
-  template <class Visit = NoVisitor>
+  template <class Visit = detail::Ignore>
   LSTD_INLINE void advance(Index first, Index count, const double* weights, double* total,
                            Visit visit = {}) {
     using namespace detail;
@@ -52,7 +47,7 @@ class Trace<Dense> {
       Vec z = load(z_ + j);
       Vec weighted = load(total + j);
       for (Index i = 0; i < count; ++i) {
-        fetch_early(coming.data + j * count + i * lanes);
+        prefetch(coming.data, j * count + i * lanes);
         const Vec x = load_first(rows.row(i) + j, lanes);
         const Vec before = std::exchange(z, fma(splat(decays[i]), z, x));
         weighted = fma(splat(weights[i]), z, weighted);
@@ -65,12 +60,6 @@ class Trace<Dense> {
 
  private:
   static constexpr Index kNumbersAhead = 4096;
-
-  LSTD_INLINE static void fetch_early([[maybe_unused]] const double* address) {
-#if defined(__GNUC__)
-    __builtin_prefetch(address, 0, 1);
-#endif
-  }
 
   Chunk<Dense> chunk_;
   Index k_;
@@ -98,7 +87,7 @@ class Trace<Sparse> {
   }
 
   // Calls visit(t, z') after row t is taken in. The visitor may overwrite z', the trace before it.
-  template <class Visit = NoVisitor>
+  template <class Visit = detail::Ignore>
   void advance(Index first, Index count, const double* weights, double* total, Visit visit = {}) {
     for (Index t = first; t < first + count; ++t) {
       step(t);

@@ -83,8 +83,9 @@ class Follower {
     Index batch_first = 0;
     Index batch_end = 0;
     for (Index t = size - static_cast<Index>(history.steps() - step_); t < size; ++t) {
-      for (Index output = 0; tracked.values && output < m; ++output) {
-        *tracked.values++ = dot(width, block.x[t], weights()[output]);
+      if (tracked.values) {
+        dots(width, weights()[0], m, block.x[t], tracked.values);
+        tracked.values += m;
       }
       bool sound = !corrects || withdraw(team, block.slot[t] < 0 ? ~block.slot[t] : block.slot[t]);
       if (N == Dynamic && t >= batch_end) batch_end = prepare(team, block, batch_first = t);

@@ -69,7 +69,7 @@ class Learner {
     row.gamma = optional(extras.gamma);
     row.rho = optional(extras.rho);
     row.step_size = optional(extras.step_size);
-    row.stream = {&extras.stream};
+    if (extras.stream != 0) row.stream = {&extras.stream};
     row.x = {contiguous(x, x_.data())};
     row.next_x = terminated ? row.x : Dense{contiguous(next_x, next_x_.data())};
     Status status = self().try_learn_one(row, {values});

@@ -179,6 +179,24 @@ LSTD_INLINE double dot_rows(Width<N> width, const double* rows, Index stride, In
   return sum(sizes[0] + sizes[1]);
 }
 
+// to[i] = (row i)ᵀ vector, for padded rows.
+template <Index N>
+LSTD_INLINE void dots(Width<N> width, const double* rows, Index count, const double* vector,
+                      double* to) {
+  Index first = 0;
+  for (; first + kLanes <= count; first += kLanes) {
+    Square products{};
+    width.each([&, group = rows + first * width.stride()](Index j) LSTD_INLINE_LAMBDA {
+      LSTD_UNROLL
+      for (Index i = 0; i < kLanes; ++i) {
+        products[i] = fma(load(group + i * width.stride() + j), load(vector + j), products[i]);
+      }
+    });
+    store(to + first, sums(products));
+  }
+  for (; first < count; ++first) to[first] = dot(width, rows + first * width.stride(), vector);
+}
+
 // Calls visit(j) for each nonzero among the first k numbers of a padded vector.
 template <class Visit>
 LSTD_INLINE void each_nonzero(Index k, const double* vector, Visit visit) {

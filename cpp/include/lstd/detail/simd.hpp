@@ -62,6 +62,14 @@ using Square = Array<Vec, kLanes>;
 
 LSTD_INLINE Vec splat(double value) { return {packets::pset1<Packet>(value)}; }
 LSTD_INLINE Vec load(const double* from) { return {packets::ploadu<Packet>(from)}; }
+// For unaligned memory, which GCC would otherwise read again in each instruction that uses it.
+LSTD_INLINE Vec load_once(const double* from) {
+  Vec value = load(from);
+#if defined(__GNUC__) && defined(EIGEN_VECTORIZE_AVX)
+  __asm__("" : "+v"(value.lanes));
+#endif
+  return value;
+}
 LSTD_INLINE void store(double* to, Vec a) { packets::pstoreu(to, a.lanes); }
 LSTD_INLINE Vec operator+(Vec a, Vec b) { return {packets::padd(a.lanes, b.lanes)}; }
 LSTD_INLINE Vec operator-(Vec a, Vec b) { return {packets::psub(a.lanes, b.lanes)}; }

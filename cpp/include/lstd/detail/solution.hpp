@@ -31,6 +31,7 @@ class Solution {
         row_squares_(k),
         column_squares_(k),
         gain_(k),
+        explained_(outputs),
         scratch_(kScratchRows, k) {}
 
   Grid<M, K> weights;
@@ -238,9 +239,11 @@ class Solution {
     const double reciprocal = 1 / denominator_;
     tableau_.add(width, -reciprocal);
     drift += denominator_ * denominator_ + reciprocal * reciprocal + drift_of_any_step_;
-    for (Index output = 0; output < (M == Dynamic ? outputs_ : M); ++output) {
-      const double reward = rewards ? rewards[output] : 0;
-      const double step = (reward - dot(width, v, weights[output])) * reciprocal;
+    const Index m = M == Dynamic ? outputs_ : M;
+    if (m > 1) dots(width, weights[0], m, v, explained_.data());
+    for (Index output = 0; output < m; ++output) {
+      const double explained = m > 1 ? explained_[output] : dot(width, v, weights[0]);
+      const double step = ((rewards ? rewards[output] : 0) - explained) * reciprocal;
       add_scaled(width, step, gain(), weights[output]);
       if (tableau_.full()) continue;
       width.each([&, excess = excess_[output]](Index j) LSTD_INLINE_LAMBDA {
@@ -393,7 +396,8 @@ class Solution {
   Grid<M, K> excess_;    // left side - right side of the inactive equations
   Line<K> row_squares_;  // Σ u² and Σ v², the sizes that make every test free of units
   Line<K> column_squares_;
-  Line<K> gain_;  // the active part of p, while the rank is not full
+  Line<K> gain_;       // the active part of p, while the rank is not full
+  Line<M> explained_;  // vᵀ weights
   Grid<kScratchRows, K> scratch_;
   double denominator_ = 1;
   double worst_condition_ = 0;    // since the last rebuild

@@ -284,24 +284,11 @@ class Tableau {
       pass<false>(width_, u, v);
     }
     Array<double, 2 * batch_size(1 << 20)> factors;
-    project(right_, u, factors.data());
+    const Index rows = padded(waiting_);  // whole groups are quicker
+    dots(width_, right_[0], rows, u, factors.data());
     add_waiting(factors.data(), 1, left_, p.data());
-    project(left_, v, factors.data());
+    dots(width_, left_[0], rows, v, factors.data());
     add_waiting(factors.data(), 1, right_, q.data());
-  }
-
-  // to[s] = (waiting row s of `changes`)ᵀ vector
-  void project(const Changes& changes, const double* vector, double* to) const {
-    for (Index first = 0; first < waiting_; first += kLanes) {
-      Square products{};
-      width_.each([&, rows = changes[first], stride = changes.stride()](Index j) {
-        LSTD_UNROLL
-        for (Index s = 0; s < kLanes; ++s) {
-          products[s] = fma(load(rows + s * stride + j), load(vector + j), products[s]);
-        }
-      });
-      store(to + first, sums(products));
-    }
   }
 
   // to += Σ factors[s] * (waiting row s of `changes`)

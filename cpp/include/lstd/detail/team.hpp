@@ -131,7 +131,7 @@ class Team {
   }
 
  private:
-  static constexpr double kFlopsToShare = 1.5e6;
+  static constexpr double kFlopsToShare = 2.5e5;
   static constexpr double kFlopsToStart = 2e7;
   static constexpr double kFlopsToBalance = 1e8;
 

@@ -58,6 +58,11 @@ struct Step {
   bool continues;  // x is the previous next_x; if not, an open trajectory is being cut
 };
 
+struct Ignore {
+  template <class... Arguments>
+  void operator()(const Arguments&... /*arguments*/) const {}
+};
+
 // State is Trajectory<K>, or derives from it.
 template <Index K, class State = Trajectory<K>>
 class Trajectories {
@@ -91,23 +96,27 @@ class Trajectories {
   // For each row up to the first bad one, calls learn(t, step, state, trace, x, next_x), which
   // updates the Held trace, or refuses the row and changes nothing. `rows` is taken by value, so
   // that the compiler sees which columns are absent, and that no store changes the others.
-  template <Index N, class Learn>
-  LSTD_INLINE Status advance(Width<N> width, const Rows<Dense> rows, Index outputs, Learn learn) {
+  // inspect(j, trace, x, next_x) sees each register of a row first, before the row is known good.
+  template <Index N, class Learn, class Inspect = Ignore>
+  LSTD_INLINE Status advance(Width<N> width, const Rows<Dense> rows, Index outputs, Learn learn,
+                             Inspect inspect = {}) {
     const bool has_extras = outputs > 1 || rows.gamma || rows.rho || rows.step_size;
     const bool streaming = rows.count > 1;
     const Index ahead = streaming ? rows_ahead(width) : 0;
     Index slot = rows.stream && rows.count > 0 ? slot_of(rows.stream[0]) : 0;
     State* state = nullptr;
     Held<N> trace;
-    Held<N> expected;
+    const double* expected = nullptr;  // the last next_x, which is copied only on leaving
     const auto take_state = [&]() LSTD_INLINE_LAMBDA {
       state = &states_[slot];
       trace.take(state->trace.data());
-      expected.take(state->next_x.data());
+      expected = state->next_x.data();
     };
     const auto leave = [&](const Status& status) LSTD_INLINE_LAMBDA {
       trace.release();
-      expected.release();
+      double* kept = state->next_x.data();
+      width.each_unpadded([&](Index j, auto read)
+                              LSTD_INLINE_LAMBDA { store(kept + j, read(expected)); });
       return status;
     };
     take_state();
@@ -122,9 +131,15 @@ class Trajectories {
       Vec size = abs(splat(rows.reward[t]));
       Vec gap = splat(0);
       width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-        if (streaming) prefetch(x + j, ahead * rows.x.stride);
-        size = size + (abs(read(x)) + abs(read(next_x)));
-        gap = gap + abs(read(x) - expected[j]);
+        if (streaming) {
+          prefetch(x + j, ahead * rows.x.stride);
+          prefetch(next_x + j, ahead * rows.next_x.stride);
+        }
+        const Vec here = read(x);
+        const Vec next = read(next_x);
+        size = size + (abs(here) + abs(next));
+        gap = gap + abs(here - read(expected));
+        inspect(j, trace, here, next);
       });
       if (LSTD_UNLIKELY(!all_at_most(size, kLargestInput) ||
                         (has_extras && !rows.plausible(t, outputs)))) {
@@ -137,10 +152,7 @@ class Trajectories {
             return learn(t, step, *state, trace, x, next_x);
           });
       if (LSTD_UNLIKELY(!status.ok())) return leave(status);
-      width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-        if (streaming) prefetch(next_x + j, ahead * rows.next_x.stride);
-        expected.set(j, read(next_x));
-      });
+      expected = next_x;
     }
     return leave({});
   }

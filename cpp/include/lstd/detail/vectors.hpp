@@ -36,7 +36,7 @@ struct Width {
     const Index rest = k - last;
     Width<Registers == Dynamic ? Dynamic : Registers - 1>{last}.each(
         [&](Index j) LSTD_INLINE_LAMBDA {
-          body(j, [j](const double* from) LSTD_INLINE_LAMBDA { return load(from + j); });
+          body(j, [j](const double* from) LSTD_INLINE_LAMBDA { return load_once(from + j); });
         });
     body(last,
          [=](const double* from) LSTD_INLINE_LAMBDA { return load_first(from + last, rest); });
