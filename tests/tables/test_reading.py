@@ -170,6 +170,11 @@ def test_parquet_partitioned_by_folder():
     [
         lambda: fleet.frame().set_index(["machine", "month"]),
         lambda: fleet.frame().astype({"condition": "category", "month": "datetime64[ns]"}),
+        lambda: fleet.frame().assign(
+            month=lambda log: pd.PeriodIndex(log.month, freq="M"),
+            band=lambda log: pd.cut(log.profit, 3),
+            profit=lambda log: log.profit.astype(object),
+        ),
         lambda: pl.read_csv(fleet.PATH, try_parse_dates=True).cast({"condition": pl.Categorical}),
     ],
 )

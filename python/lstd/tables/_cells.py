@@ -22,7 +22,8 @@ _MARKS = {"point": (".", ","), "comma": (",", ".")}
 
 def is_text(column: Column) -> bool:
     """Whether the cells have to be parsed to give a number."""
-    return not column.type.startswith((*_WHOLE_TYPES, *_REAL_TYPES, "BOOLEAN"))
+    is_list = column.type.endswith("]")
+    return is_list or not column.type.startswith((*_WHOLE_TYPES, *_REAL_TYPES, "BOOLEAN"))
 
 
 def text(column: Column) -> str:

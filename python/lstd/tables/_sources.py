@@ -101,12 +101,23 @@ def _files(name: str) -> list[pathlib.Path]:
 
 def _as_frame(item: Any) -> Any:
     """Something that DuckDB can scan more than once."""
-    if hasattr(item, "reset_index") and hasattr(item, "columns"):  # pandas
-        levels = [name for name in item.index.names if name and name not in item.columns]
-        return item.reset_index(levels) if levels else item
+    if hasattr(item, "reset_index") and hasattr(item, "columns"):
+        return _plain_pandas(item)
     if isinstance(item, dict) or hasattr(item, "__arrow_c_stream__"):
         return arrow.table(item)
     raise TypeError(
         "a table is a path, a pandas, Polars or Arrow frame, or a dict of columns, "
         f"not {type(item).__name__}"
     )
+
+
+def _plain_pandas(frame: Any) -> Any:
+    """With its named index as columns, and only types that DuckDB knows and need not guess."""
+    levels = [name for name in frame.index.names if name and name not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame.copy(deep=False)
+    for i, dtype in enumerate(frame.dtypes):
+        if dtype.name.startswith("period"):
+            frame.isetitem(i, frame.iloc[:, i].dt.to_timestamp())
+        elif dtype.name.startswith(("object", "category", "interval")):
+            frame.isetitem(i, frame.iloc[:, i].astype("string"))
+    return frame
