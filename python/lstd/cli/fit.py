@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import csv
 import json
-import pathlib
 import signal
 import sys
 import threading
@@ -12,8 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import lstd
-from lstd._extras import require
 from lstd._files import atomic_path
+from lstd.cli._figure import figure_file
 
 _DESCRIPTION = """Estimate values from a log that has one row for each step: the state, and the
 reward received on leaving it. The next state is in the episode's next row."""
@@ -92,16 +91,15 @@ def run(arguments: argparse.Namespace) -> None:
 
     logs, output, plot = arguments.logs, arguments.output, arguments.plot
     refuse_to_overwrite(logs, [output, plot])
-    figure = _new_figure(plot) if plot else None
     with unwinding_when_killed(), contextlib.ExitStack() as stack:
         # A bad path is refused before the work, and a failure writes neither file.
-        model_path, plot_path = (p and stack.enter_context(atomic_path(p)) for p in (output, plot))
+        model_path = output and stack.enter_context(atomic_path(output))
+        figure = stack.enter_context(figure_file(plot))
         model = lstd.tables.fit(logs, **{name: getattr(arguments, name) for name in _PASSED_ON})
         if model_path:
             model.save(model_path)
         if figure:
             model.plot(figure.subplots())
-            figure.savefig(plot_path, dpi=150)
     text = json.dumps(model.to_dict(), indent=2) if arguments.json else str(model)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
@@ -115,13 +113,6 @@ def unwinding_when_killed() -> Iterator[None]:
             before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             stack.callback(signal.signal, signal.SIGTERM, before)
         yield
-
-
-def _new_figure(path: str) -> Any:
-    figure = require("matplotlib.figure", "plot").Figure(layout="constrained")
-    if pathlib.Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise ValueError(f"cannot draw {path}: end its name in .png, .svg or .pdf")
-    return figure
 
 
 def _names(text: str) -> list[str]:

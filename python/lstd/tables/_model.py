@@ -185,4 +185,5 @@ class TableModel:
     def _observations(self, columns: list[Floats]) -> NDArray[Any]:
         if self.state:
             return columns[0].astype(np.int64)
-        return np.column_stack([np.ones(len(columns[0])), *columns]) - self._centre
+        x: Floats = np.column_stack([np.ones(len(columns[0])), *columns]) - self._centre
+        return x

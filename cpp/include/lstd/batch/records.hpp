@@ -112,8 +112,8 @@ inline void gather(Records<const Word> records, const std::int64_t* positions, I
   constexpr Index kWordsInALine = 8;
   for (Index i = 0; i < to.count; ++i) {
     const Word* soon = records[positions[std::min(i + kRowsAhead, to.count - 1)]] + first;
-    for (Index j = 0; j < to.width; j += kWordsInALine) detail::packets::prefetch(soon + j);
-    detail::packets::prefetch(soon + to.width - 1);
+    for (Index j = 0; j < to.width; j += kWordsInALine) detail::prefetch(soon + j);
+    detail::prefetch(soon + to.width - 1);
     std::copy_n(records[positions[i]] + first, to.width, to[i]);
   }
 }
