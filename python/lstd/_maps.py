@@ -111,6 +111,6 @@ def transform_pair(
 
 def _keys(batch: NDArray[Any]) -> NDArray[np.uint64]:
     if batch.dtype.kind in "biuf":
-        return core.keys(np.require(batch, np.float64, "CA"))
+        return core.keys(np.require(batch, np.float64, ["C", "A"]))
     digests = (hashlib.blake2b(repr(row).encode(), digest_size=8) for row in batch.tolist())
     return np.frombuffer(b"".join(digest.digest() for digest in digests), np.uint64)

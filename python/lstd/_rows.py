@@ -108,8 +108,8 @@ def sparse_chunk(x: Any, start: int, stop: int) -> tuple[NDArray[Any], ...]:
     entries = slice(offsets[0], offsets[-1])
     return (
         np.subtract(offsets, offsets[0], dtype=np.int64),
-        np.require(x.indices[entries], np.int32, "CA"),
-        np.require(x.data[entries], np.float64, "CA"),
+        np.require(x.indices[entries], np.int32, ["C", "A"]),
+        np.require(x.data[entries], np.float64, ["C", "A"]),
     )
 
 
