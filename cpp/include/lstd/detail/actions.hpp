@@ -146,7 +146,7 @@ class ActionSums {
     for (Index i = 0; i < kLanes; ++i) next_x[i] = rows_.next_x(first + std::min(i, count - 1));
     for (Index i = 0; i < kLanes && first + i + kAhead < rows_.count; ++i) {
       width.each([soon = rows_.next_x(first + i + kAhead)](Index j)
-                     LSTD_INLINE_LAMBDA { packets::prefetch(soon + j); });
+                     LSTD_INLINE_LAMBDA { prefetch(soon + j); });
     }
     Vec highest = splat(-std::numeric_limits<double>::infinity());
     Vec chosen = splat(0);
@@ -189,8 +189,8 @@ class ActionSums {
         const double* next_x = rows.next_x(t);
         const double* soon_next_x = rows.next_x(soon);
         width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-          packets::prefetch(rows.x(soon) + j);
-          packets::prefetch(soon_next_x + j);
+          prefetch(rows.x(soon) + j);
+          prefetch(soon_next_x + j);
           const Vec here = read(rows.x(t));
           const Vec next = read(next_x);
           store(xs + i * stride + j, here);
