@@ -13,15 +13,6 @@ struct BoundCoder : Coder {};
 
 BoundCoder make_tiles(const std::vector<double>& low, const std::vector<double>& high,
                       const std::vector<std::int64_t>& tiles, Index tilings) {
-  if (low.size() != high.size() || low.size() != tiles.size() || tilings < 1 ||
-      std::any_of(tiles.begin(), tiles.end(), [](std::int64_t count) { return count < 1; })) {
-    throw py::value_error("low, high and tiles need one entry a dimension, and counts above 0");
-  }
-  auto size = static_cast<double>(tilings);
-  for (const std::int64_t count : tiles) size *= static_cast<double>(count) + (tilings > 1 ? 1 : 0);
-  if (size > std::numeric_limits<std::int32_t>::max()) {
-    throw py::value_error("these tiles make more features than the limit of 2,147,483,647");
-  }
   return {{{low, high, tiles, tilings}, false}};
 }
 

@@ -73,4 +73,10 @@ TEST_CASE("only equal settings merge, and none that forget") {
   CHECK(blamed(learner.try_merge(Fixed({0.9, 0.7, Method::mixed, 2, 0.99}))) == "forgetting");
 }
 
+TEST_CASE("tiles on an empty box, or too many of them, are refused") {
+  CHECK(TileCoder::check_settings({0}, {1}, {4}, 2).ok());
+  CHECK_FALSE(TileCoder::check_settings({1}, {1}, {4}, 2).ok());
+  CHECK_FALSE(TileCoder::check_settings({0, 0}, {1, 1}, {1 << 16, 1 << 16}, 2).ok());
+}
+
 }  // namespace lstd::test

@@ -6,7 +6,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <limits>
 #include <lstd/status.hpp>
 #include <vector>
 
@@ -14,10 +16,31 @@ namespace lstd {
 
 class TileCoder {
  public:
-  // Needs low < high, both finite, at least one tile and tiling, and under 2³¹ features in all.
+  // What the constructor would throw.
+  static Status check_settings(const std::vector<double>& low, const std::vector<double>& high,
+                               const std::vector<std::int64_t>& tiles, Index tilings) {
+    if (low.size() != high.size() || low.size() != tiles.size()) {
+      return {"the size of low", "high and tiles must have the same",
+              static_cast<double>(low.size())};
+    }
+    auto size = static_cast<double>(tilings);
+    if (tilings < 1) return {"tilings", "it must be at least 1", size};
+    for (std::size_t d = 0; d < low.size(); ++d) {
+      const double span = high[d] - low[d];
+      if (!(span > 0 && std::isfinite(span)))
+        return {"high - low", "it must be finite and above 0", span};
+      const auto count = static_cast<double>(tiles[d]);
+      if (count < 1) return {"tiles", "it must be at least 1", count};
+      size *= count + (tilings > 1 ? 1 : 0);
+    }
+    if (size <= std::numeric_limits<std::int32_t>::max()) return {};
+    return {"the number of features", "the limit is 2,147,483,647", size};
+  }
+
   TileCoder(const std::vector<double>& low, const std::vector<double>& high,
             const std::vector<std::int64_t>& tiles, Index tilings)
       : tilings_(tilings) {
+    detail::require(check_settings(low, high, tiles, tilings));
     for (std::size_t d = 0; d < low.size(); ++d) {
       const auto count = static_cast<double>(tiles[d]);
       const auto cells = static_cast<std::int32_t>(tiles[d] + (tilings > 1 ? 1 : 0));
