@@ -8,6 +8,7 @@ import harness  # isort: skip
 import numpy as np
 
 import lstd
+from lstd import _native
 from lstd.features import RBF, Tiles
 
 RNG = np.random.default_rng(0)
@@ -47,7 +48,7 @@ def in_chunks(k, rows, size):
 
 def with_threads(count, work):
     def limited():
-        limit = lstd._native.core.thread_limit()
+        limit = _native.core.thread_limit()
         lstd.set_num_threads(count)
         work()
         lstd.set_num_threads(limit)
@@ -166,7 +167,7 @@ def report() -> str:
         lines.append([label, base, f"{goal:.3g}×", ratio])
     by_set = (
         f"{1e9 * in_new_process(TRACK, LSTD_SIMD=name):.0f} ns under `{name}`"
-        for name in lstd._native.SUPPORTED
+        for name in _native.SUPPORTED
     )
     facts = [
         f"A map of 64 tiles adds {tile_overhead(lstd.LSTD):.0f} ns to a one-row `LSTD.track` and "

@@ -11,7 +11,7 @@ import re
 import subprocess
 import sys
 
-import lstd
+from lstd import _native
 
 BENCH = pathlib.Path(__file__).resolve().parent
 PAGE = BENCH.parent / "docs" / "performance.md"
@@ -45,7 +45,7 @@ def introduction():
 
 `pip install ".[bench]" && python bench/run.py` writes this page. It was measured on
 {os.cpu_count()} cores of an {found[1] if found else platform.machine()} processor with \
-{lstd._native.instruction_set}, under Python {platform.python_version()},
+{_native.instruction_set}, under Python {platform.python_version()},
 {", ".join(versions)}.
 
 Contenders take turns in one run, each may use every core, and the best time of each counts. On a

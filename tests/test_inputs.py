@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import lstd
+from lstd import _native
 from lstd.features import Custom, Fourier, OneHot, Tiles
 from streams import Sums, gaussian_stream, stream_of
 
@@ -115,7 +116,7 @@ def test_sparse_rows_give_the_dense_sums(k, active, lam):
 def test_threads_do_not_change_the_sums(k):
     n = {4: 40_000, 50: 3000, 200: 2000, 700: 600}[k]
     rows, streams = gaussian_stream(n, k), np.arange(n) // 50 % 3
-    limit, results = lstd._native.core.thread_limit(), []
+    limit, results = _native.core.thread_limit(), []
     try:
         for threads in 1, 2, 5:
             lstd.set_num_threads(threads)
