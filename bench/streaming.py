@@ -4,10 +4,12 @@ Usage: python bench/streaming.py [K ...]
 """
 
 import functools
+import os
 import sys
 
 import harness  # isort: skip
 import numpy as np
+import threadpoolctl
 
 import alternatives as other
 import lstd
@@ -70,8 +72,11 @@ WORKS = {
 
 
 def peak_flops():
-    square = np.ones((3000, 3000))
-    return 2 * 3000**3 / harness.race({"": lambda: square @ square}, rounds=2)[0][""]
+    """OpenBLAS's best rate on one core, times the cores."""
+    left, right, out = np.ones((3, 1200, 1200))
+    with threadpoolctl.threadpool_limits(1):
+        times, _ = harness.race({"product": lambda: np.matmul(left, right, out=out)})
+    return os.cpu_count() * 2 * 1200**3 / times["product"]
 
 
 def measure(work, k):
@@ -96,10 +101,11 @@ def plot(results, path):
             gains = [rival / ours[i] for ours, rival, _ in by_size.values()]
             panel.plot(list(by_size), gains, "o-", markersize=3, label=method)
         panel.axhline(1, color="grey", linewidth=1)
-        panel.set(title=title.replace("`", ""), xlabel="features k", xscale="log")
+        panel.set(title=title.replace("`", ""), xlabel="features k", xscale="log", yscale="log")
+        panel.set_yticks([1, 1.5, 2, 3, 5, 10], ["1", "1.5", "2", "3", "5", "10"])
         panel.set_xticks([4, 16, 64, 256, 2048], ["4", "16", "64", "256", "2048"])
         panel.minorticks_off()
-    panels[0].set(ylabel="times the fastest alternative", ylim=(0, None))
+    panels[0].set(ylabel="times the fastest alternative")
     panels[0].legend()
     figure.savefig(path, dpi=90)
 
@@ -112,7 +118,7 @@ def report(sizes=SIZES, image=None) -> str:
         "two-pass numba loop with fastmath, a BLAS `dger` loop, a JAX scan, a NumPy loop, and for "
         "fitting a numba trace with OpenBLAS products (the block size follows the slash). Their "
         "answers are checked against ours. Mixed and Uncorrected race the same alternatives. The "
-        f"peak is {peak / 1e9:.0f} GFLOP/s, from a large OpenBLAS product on all cores; a row "
+        f"peak is {peak / 1e9:.0f} GFLOP/s, OpenBLAS's best on one core times the cores; a row "
         "counts as 8k² operations when tracked and 2k² when fitted."
     ]
     results = {}

@@ -114,9 +114,8 @@ class LSTD(Streaming["core.LSTD"]):
         replaces the estimator's discount, `rho` is the importance ratio, and `stream` holds the
         integer ids of interleaved trajectories.
         """
-        self._quick(
-            self, NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
-        )
+        quick = self._quick  # CPython calls a local faster than an attribute
+        quick(self, NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, None, stream)
 
     def track(
         self,
@@ -131,7 +130,8 @@ class LSTD(Streaming["core.LSTD"]):
         stream: ArrayLike | None = None,
     ) -> Any:
         """`update`, returning the value of each `x` as predicted just before its row."""
-        return self._quick(
+        quick = self._quick
+        return quick(
             self, VALUES, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
         )
 
@@ -148,7 +148,8 @@ class LSTD(Streaming["core.LSTD"]):
         stream: ArrayLike | None = None,
     ) -> Floats:
         """`update`, returning the weights just after each row."""
-        weights: Floats = self._quick(
+        quick = self._quick
+        weights: Floats = quick(
             self, WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
         )
         return weights

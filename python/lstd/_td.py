@@ -84,7 +84,8 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> None:
         """Learn as `LSTD.update` does. A `step_size` for each row allows any schedule."""
-        self._quick(
+        quick = self._quick
+        quick(
             self, NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
         )
 
@@ -102,7 +103,8 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> Any:
         """`update`, returning the value of each `x` as predicted just before its row."""
-        return self._quick(
+        quick = self._quick
+        return quick(
             self, VALUES, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
         )
 
@@ -120,7 +122,8 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> Floats:
         """`update`, returning the weights just after each row."""
-        weights: Floats = self._quick(
+        quick = self._quick
+        weights: Floats = quick(
             self, WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
         )
         return weights

@@ -305,7 +305,7 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
       }
     }
     if constexpr (K == Dynamic) {
-      if (detail::suits_relay(team, rows.count, this->n_features())) {
+      if (detail::suits_relay(team, rows.count, this->n_features(), bool(rows.stream))) {
         history_.empty_block(team);
         status = detail::sum_by_relay(team, history_, rows, stage);
         return true;

@@ -9,7 +9,9 @@
 
 namespace lstd::detail {
 
-inline bool suits_relay(const Team& team, Index count, Index k) {
+inline bool suits_relay(const Team& team, Index count, Index k, bool interleaved) {
+  // Every turn moves the streams' traces to another core, which narrow rows do not repay.
+  if (interleaved && k < 24) return false;
   // Beyond this width, sharing each product is as quick, and needs no second copy of the sums.
   constexpr Index kWidest = 640;
   return team.limit() > 1 && k <= kWidest && count >= 8 * k && count * (k + 8) * (k + 40) > 1 << 23;
