@@ -50,7 +50,8 @@ def introduction():
 
 Contenders take turns in one run, each may use every core, and the best time of each counts. On a
 shared machine, ratios move by about a tenth from run to run, and by more where threads share
-small products. A ratio short of its goal is marked. Where a speed-up is under 1×, the alternative wins."""
+small products. A ratio short of its goal is marked. Where a speed-up is under 1×, the
+alternative wins."""
 
 
 def main(names):

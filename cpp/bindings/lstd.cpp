@@ -34,6 +34,7 @@ std::unique_ptr<Self> create(double gamma, double lambda, int method, double for
 }
 
 py::tuple settings(Self& self) {
+  const Access access(self.guard, false);
   const Model& model = self.model;
   const Options& options = model.options();
   Eigen::MatrixXd initial(model.n_features(), model.n_outputs());

@@ -103,8 +103,10 @@ class Streaming(Generic[Core]):
         """End the open trajectory of one stream, or of all, as truncated."""
         if stream is None:
             self._core.end_all()
+        elif np.ndim(stream) == 0:
+            self._core.end(_rows.stream_ids(stream, 1))
         else:
-            self._core.end(_rows.stream_ids(stream, -1))
+            raise ValueError(f"stream must be one id, not {stream!r}")
 
     def save(self, path: Path) -> None:
         """Write the whole state, for `lstd.load`. The file is replaced whole or not at all."""
