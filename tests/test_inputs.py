@@ -95,7 +95,7 @@ def test_no_rows_change_nothing(new):
 
 
 @pytest.mark.parametrize("lam", [0.0, 0.7])
-@pytest.mark.parametrize(("k", "active"), [(40, 3), (300, 6), (720, 9)])
+@pytest.mark.parametrize(("k", "active"), [(40, 3), (300, 6), (300, 25), (720, 9)])
 def test_sparse_rows_give_the_dense_sums(k, active, lam):
     rng, n = np.random.default_rng(0), 3000
     states = np.zeros((n + 1, k))

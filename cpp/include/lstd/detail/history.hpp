@@ -102,10 +102,11 @@ class History {
   // Sums sparse rows with λ = 0 directly, up to the first bad one. The block must be empty.
   Status sum_traceless(Team& team, const Rows<Sparse>& all) {
     Terms terms;
+    const Index most = Terms::most_rows(width.k);
     Terms* sorter = K == Dynamic && Terms::worth_sorting(all, width.k) ? &terms : nullptr;
     double weight = forgetting.weight(steps());
-    for (Index first = 0; first < all.count; first += Terms::kMostRows) {
-      const Rows<Sparse> rows = all.slice(first, std::min(Terms::kMostRows, all.count - first));
+    for (Index first = 0; first < all.count; first += most) {
+      const Rows<Sparse> rows = all.slice(first, std::min(most, all.count - first));
       const auto learn = [&](Index t, const Step& step, Trajectory<K>& /*state*/) {
         for (Index e = rows.x.begin(t); step.rho > 1 && e < rows.x.end(t); ++e) {
           if (std::abs(rows.x.values[e]) * step.rho > kLargestTrace)

@@ -159,11 +159,20 @@ class Sums {
       });
     }
     constexpr Index kStrip = 256;  // of Z, to stay in the second-level cache
+    constexpr Index kAhead = 2;    // columns
+    const auto is_used = [&](Index j) {
+      return std::any_of(&rows_using_[j * kWords], &rows_using_[j * kWords] + kWords,
+                         [](std::uint64_t bits) { return bits != 0; });
+    };
     team.split(k, kStrip, 4 * flops_of(nonzeros, k, 1), [&](Index left, Index right) {
       Array<Index, 64 * kWords> rows;
       Array<double, 64 * kWords> factors;
       for (Index strip = left; strip < right; strip += kStrip) {
+        const Index size = std::min(kStrip, right - strip);
         for (Index j = 0; j < k; ++j) {
+          if (j + kAhead < k && is_used(j + kAhead)) {
+            for (Index i = 0; i < size; i += 8) prefetch(recent_[j + kAhead] + strip + i);
+          }
           Index found = 0;
           for (Index word = 0; word < kWords; ++word) {
             for (auto bits = rows_using_[j * kWords + word]; bits != 0; bits &= bits - 1) {
@@ -173,8 +182,8 @@ class Sums {
             }
           }
           if (found == 0) continue;
-          add_rows(block.z[0] + strip, block.z.stride(), rows.data(), factors.data(), found,
-                   std::min(kStrip, right - strip), recent_[j] + strip);
+          add_rows(block.z[0] + strip, block.z.stride(), rows.data(), factors.data(), found, size,
+                   recent_[j] + strip);
         }
       }
     });

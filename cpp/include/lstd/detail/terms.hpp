@@ -12,11 +12,13 @@ namespace lstd::detail {
 
 class Terms {
  public:
-  static constexpr Index kMostRows = 1 << 14;
+  // Enough rows to use each column many times, and few enough to stay in the cache.
+  static Index most_rows(Index k) { return k > kWide ? 1 << 14 : 1 << 10; }
 
   static bool worth_sorting(const Rows<Sparse>& rows, Index k) {
     const Index nonzeros = rows.x.begin(rows.count) - rows.x.begin(0);
-    return k > 700 && nonzeros > 4 * k && nonzeros > 4 * rows.count;
+    const Index least_a_row = k > kWide ? 4 : 20;  // a small A is cheap to update in any order
+    return k > 256 && nonzeros > 4 * k && nonzeros > least_a_row * rows.count;
   }
 
   // Column j is to gain factor * (row t of x).
@@ -53,6 +55,8 @@ class Terms {
   }
 
  private:
+  static constexpr Index kWide = 700;
+
   struct Term {
     std::int32_t column;
     std::int32_t row;
