@@ -1,4 +1,4 @@
-"""What holds for every streaming estimator: copying, saving, and use from threads and processes."""
+"""What holds for every estimator: copying, saving, and use from threads and processes."""
 
 import _thread
 import copy
@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lstd
-from lstd.features import Fourier, Tiles
+from lstd.features import Fourier, OneHot, Tiles
 from streams import gaussian_stream
 
 BOX = [-3] * 3, [3] * 3
@@ -45,7 +45,7 @@ def through_a_file(est, folder):
     return lstd.load(folder / "model")
 
 
-@pytest.mark.parametrize(
+each_duplicate = pytest.mark.parametrize(
     "duplicate",
     [
         lambda est, _: copy.copy(est),
@@ -55,6 +55,9 @@ def through_a_file(est, folder):
     ],
     ids=["copy", "deepcopy", "pickle", "file"],
 )
+
+
+@each_duplicate
 def test_a_duplicate_made_mid_episode_goes_on_as_the_original_does(new, duplicate, tmp_path):
     est = new()
     streams = {stream: gaussian_stream(300, 3, seed=stream, ends=0.01) for stream in (0, 5, 9)}
@@ -143,3 +146,36 @@ def test_forked_workers_can_use_threads_after_their_parent_has():
     expected = fit_wide_rows(0).weights
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_allclose(pool.apply_async(fit_wide_rows, [0]).get(60).weights, expected)
+
+
+def log_of(data):
+    return {"state": data.obs, "reward": data.reward}
+
+
+# Each kind of fitted result, and how to ask it for numbers.
+RESULTS = {
+    "evaluate": (
+        lambda data: lstd.evaluate(data, OneHot(3), gamma=0.9),
+        lambda fit, data: [fit.predict(data.obs), *fit.interval(data.obs)],
+    ),
+    "lspi": (
+        lambda data: lstd.lspi(data, OneHot(3), n_actions=2, gamma=0.9),
+        lambda fit, data: fit.q(data.obs),
+    ),
+    "tables": (
+        lambda data: lstd.tables.fit(log_of(data), state="state", reward="reward", gamma=0.9),
+        lambda fit, data: [fit.predict(log_of(data)), *fit.interval(log_of(data))],
+    ),
+}
+
+
+@each_duplicate
+@pytest.mark.parametrize("kind", RESULTS)
+def test_a_duplicate_of_a_fitted_result_answers_alike(kind, duplicate, tmp_path):
+    rng, (fit, ask) = np.random.default_rng(0), RESULTS[kind]
+    states, actions = rng.integers(3, size=301), rng.integers(2, size=300)
+    data = lstd.Transitions(states[:-1], rng.random(300), states[1:], action=actions)
+    result = fit(data)
+    twin = duplicate(result, tmp_path)
+    assert (type(twin), repr(twin)) == (type(result), repr(result))
+    assert_array_equal(ask(twin, data), ask(result, data))
