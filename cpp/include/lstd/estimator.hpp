@@ -49,7 +49,8 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
     const Status status = detail::first_failure(this->check_unused(), check_ridge(ridge));
     if (!status.ok()) return status;
     for (Index j = 0; j < ridge.size(); ++j) history_.prior.ridge[j] = ridge(j);
-    history_.options.ridge = ridge.maxCoeff();
+    const double* ridges = history_.prior.ridge.data();
+    history_.options.ridge = *std::max_element(ridges, ridges + ridge.size());
     history_.forgetting = {options().forgetting, options().ridge > 0};
     follower_.stop();
     return {};

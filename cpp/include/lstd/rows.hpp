@@ -119,13 +119,16 @@ struct Signals {
   // Whether any column but the flags and the streams is given.
   [[nodiscard]] bool has_options() const { return gamma || rho || step_size || key; }
 
-  // A quick test that passes only rows that `check` passes, and nearly all of those.
+  // A test without branches that passes just the rows that `check` passes.
   [[nodiscard]] LSTD_INLINE bool plausible(Index t, Index outputs) const {
-    const double g = gamma.get(t, 0);
-    const double size = Eigen::Map<const Eigen::VectorXd>(&reward[t], outputs).cwiseAbs().sum() +
-                        rho.get(t, 0) + step_size.get(t, 0);
-    return g >= 0 && g <= 1 && rho.get(t, 0) >= 0 && step_size.get(t, 0) >= 0 &&
-           size <= kLargestInput;
+    const auto outside = [](double value, double least, double most) {
+      return Index{!(value >= least)} + Index{!(value <= most)};
+    };
+    Index faults = outside(gamma.get(t, 0), 0, 1) + outside(rho.get(t, 0), 0, kLargestInput) +
+                   outside(step_size.get(t, 0), 0, kLargestInput);
+    const double* rewards = &reward[t];
+    for (Index i = 0; i < outputs; ++i) faults += Index{!(std::abs(rewards[i]) <= kLargestInput)};
+    return faults == 0;
   }
 
   Status check(Index t, Index outputs) const {

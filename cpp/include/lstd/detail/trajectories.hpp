@@ -209,8 +209,9 @@ class Trajectories {
     if (!rows.rho) return false;
     double bound = 0;
     for (Index slot = 0; slot < slots(); ++slot) {
-      const Eigen::Map<const Eigen::VectorXd> trace(states_[slot].trace.data(), k_);
-      if (states_[slot].open) bound = std::max(bound, trace.cwiseAbs().maxCoeff());
+      const State& state = states_[slot];
+      for (Index j = 0; state.open && j < k_; ++j)
+        bound = std::max(bound, std::abs(state.trace[j]));
     }
     for (Index t = 0; t < count; ++t) {
       bound = std::max(bound, rows.rho[t] * (lambda_ * bound + kLargestInput));
