@@ -49,8 +49,8 @@ def introduction():
 {", ".join(versions)}.
 
 Contenders take turns in one run, each may use every core, and the best time of each counts. On a
-shared machine, ratios move by about a tenth from run to run, and by more where threads share
-small products. A ratio short of its goal is marked. Where a speed-up is under 1×, the
+shared machine, ratios move by about a tenth from run to run, and by more where either side uses
+both cores. A ratio short of its goal is marked. Where a speed-up is under 1×, the
 alternative wins."""
 
 

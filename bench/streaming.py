@@ -4,6 +4,7 @@ Usage: python bench/streaming.py [K ...]
 """
 
 import functools
+import multiprocessing
 import os
 import sys
 
@@ -83,7 +84,7 @@ def measure(work, k):
     """Seconds a row: ours for each method, and the fastest rival's with its name."""
     n, ours, rivals = work(k)
     contenders = {method: functools.partial(ours, method) for method in METHODS} | rivals
-    times, answers = harness.race(contenders, rounds=2, seconds=0.05)
+    times, answers = harness.race(contenders, rounds=3, seconds=0.05)
     for name in rivals:
         # The rivals lose digits in the first k rows, where denominators come close to zero.
         gap = np.abs(np.asarray(answers[name]) - answers["boyan"])
@@ -123,7 +124,10 @@ def report(sizes=SIZES, image=None) -> str:
     ]
     results = {}
     for title, (work, operations, goals) in WORKS.items():
-        results[title] = {k: measure(work, k) for k in sizes}
+        # In a new process: after the other work, OpenBLAS's threads fitted at half their speed.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            measured = pool.map(functools.partial(measure, work), sizes)
+        results[title] = dict(zip(sizes, measured, strict=True))
         lines = []
         for k, (ours, rival, name) in results[title].items():
             goal = next(goal for limit, goal in goals.items() if k <= limit)

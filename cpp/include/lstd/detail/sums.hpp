@@ -38,8 +38,6 @@ class Sums {
     if (mostly_zero(block.d[first], block.d.stride(), count, k)) {
       add_nonzeros(team, block, first, count);
       multiply(product.at(k, 0), height_ - k, k);
-    } else if (k < 96) {  // handing the block to another core would cost more than its product
-      multiply(product, height_, k);
     } else {
       multiply(team, product, height_, k);
     }

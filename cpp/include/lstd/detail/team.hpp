@@ -131,7 +131,8 @@ class Team {
   }
 
  private:
-  static constexpr double kFlopsToShare = 2.5e5;
+  // Smaller products gain only if the cores share a cache, and otherwise take twice as long.
+  static constexpr double kFlopsToShare = 6e6;
   static constexpr double kFlopsToStart = 2e7;
   static constexpr double kFlopsToBalance = 1e8;
 
