@@ -172,6 +172,9 @@ RESULTS = {
 @each_duplicate
 @pytest.mark.parametrize("kind", RESULTS)
 def test_a_duplicate_of_a_fitted_result_answers_alike(kind, duplicate, tmp_path):
+    if kind == "tables":  # the newest Python is tested without this extra
+        pytest.importorskip("duckdb")
+        pytest.importorskip("pyarrow")
     rng, (fit, ask) = np.random.default_rng(0), RESULTS[kind]
     states, actions = rng.integers(3, size=301), rng.integers(2, size=300)
     data = lstd.Transitions(states[:-1], rng.random(300), states[1:], action=actions)
