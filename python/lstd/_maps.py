@@ -23,10 +23,15 @@ def require_map(features: Any) -> "FeatureMap":
     return feature_map
 
 
+def is_built_in(features: object) -> bool:
+    """False for a user's subclass too, whose `transform` may be its own."""
+    return type(features).__module__.startswith("lstd.")
+
+
 def describe(features: "FeatureMap") -> dict[str, Any]:
     """What a file records of a map: all of a built-in one, and the shapes of any other."""
     shapes = {"n_features": features.n_features, "obs_shape": list(features.obs_shape)}
-    built_in = type(features).__module__.startswith("lstd.") and hasattr(features, "spec")
+    built_in = is_built_in(features) and hasattr(features, "spec")
     return shapes | {"spec": features.spec() if built_in else None}  # type: ignore[attr-defined]
 
 

@@ -54,8 +54,7 @@ class Streaming(Generic[Core]):
     ) -> None:
         self._core, self._k, self._n_outputs, self._map = core, k, n_outputs, features
         shape = () if features is None else features.obs_shape
-        # A subclass with its own `transform` must not be bypassed.
-        built_in = type(features).__module__.startswith("lstd.") and len(shape) <= 1
+        built_in = _maps.is_built_in(features) and len(shape) <= 1
         coder = getattr(features, "_coder", None) if built_in else None
         core.describe(n_outputs or -1, coder, shape == ())
         direct = features is None or coder is not None
