@@ -41,6 +41,7 @@ _HOME = {
 }
 _SUBMODULES = (
     "control",
+    "evaluation",
     "experiments",
     "features",
     "mrp",

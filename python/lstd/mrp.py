@@ -9,6 +9,7 @@ Features are given as a table with one row for each state.
 """
 
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,11 +17,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from lstd._checks import fraction, real_array, require_memory, whole_number
 from lstd._native import core
-from lstd._types import Floats
+from lstd._types import Flags, Floats
 
 Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
 States: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
 
 # Loose enough for probabilities that were rounded to float32.
 _SUM_TOLERANCE = 1e-6
@@ -43,6 +43,12 @@ class Sample(NamedTuple):
         table = _finite(features, "features")
         x, next_x = table.take(self.state, axis=0), table.take(self.next_state, axis=0)
         return x, self.reward, next_x, self.terminated, self.truncated
+
+    def chunks(self, size: int, start: int = 0, stop: int | None = None) -> Iterator["Sample"]:
+        """The rows from `start` to `stop`, `size` at a time."""
+        columns = [column[start:stop] for column in self]
+        for first in range(0, len(columns[0]), size):
+            yield Sample._make(column[first : first + size] for column in columns)
 
 
 class MRP:
@@ -243,10 +249,8 @@ def boyan_chain(n_states: int = 13) -> MRP:
 
 def boyan_features(n_states: int = 13, n_features: int = 4) -> Floats:
     """Linear interpolation between evenly spaced states, of which the first is the top state."""
-    n, k = (
-        whole_number(n_states, "n_states", least=2),
-        whole_number(n_features, "n_features", least=2),
-    )
+    n = whole_number(n_states, "n_states", least=2)
+    k = whole_number(n_features, "n_features", least=2)
     position = np.linspace(k - 1, 0, n)
     return np.asarray(np.maximum(0.0, 1 - np.abs(position[:, None] - np.arange(k))))
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lstd._extras import require
-from lstd.experience._steps import VectorSteps, one_array
+from lstd.experience.steps import VectorSteps, one_array
 
 if TYPE_CHECKING:
     import gymnasium

@@ -25,7 +25,7 @@ def test_agrees_with_the_definition(columns):
 def test_many_states_are_summed_as_few_are(monkeypatch):
     with lstd.tables.read(fleet.PATH, **fleet.BY_STATE) as log:
         dense = log.fit(gamma=1)
-        monkeypatch.setattr("lstd.tables._reader._FEW_STATES", 0)
+        monkeypatch.setattr("lstd.tables._schema._FEW_STATES", 0)
         sparse = log.fit(gamma=1)
     np.testing.assert_allclose(sparse.estimates(), dense.estimates(), rtol=1e-9)
     np.testing.assert_array_equal(sparse.visits, dense.visits)

@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
     from lstd._types import METHODS
-    from lstd.mrp import Sample, random
+    from lstd.mrp import random
 
     process = random(_N_STATES, _BRANCHING, _NOISE, seed=0)
     features, exact = np.eye(_N_STATES), process.values(_GAMMA)
@@ -41,9 +41,8 @@ def run(arguments: argparse.Namespace) -> None:
     sample = process.sample(_CHECKPOINTS[-1], seed=0)
     seconds = [0.0] * len(estimators)
     for start, stop in zip([0, *_CHECKPOINTS], _CHECKPOINTS, strict=False):
-        for first in range(start, stop, _CHUNK_ROWS):
-            chunk = slice(first, min(first + _CHUNK_ROWS, stop))
-            rows = Sample._make(column[chunk] for column in sample).rows(features)
+        for chunk in sample.chunks(_CHUNK_ROWS, start, stop):
+            rows = chunk.rows(features)
             for i, estimator in enumerate(estimators):
                 began = time.perf_counter()
                 estimator.track(*rows)

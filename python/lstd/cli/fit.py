@@ -4,15 +4,14 @@ import argparse
 import contextlib
 import csv
 import json
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import lstd
 from lstd._files import atomic_path
 from lstd.cli._figure import figure_file
+from lstd.cli._tables import add_decimal, refuse_to_overwrite, unwinding_when_killed
 
 _DESCRIPTION = """Estimate values from a log that has one row for each step: the state, and the
 reward received on leaving it. The next state is in the episode's next row."""
@@ -80,15 +79,7 @@ def add_parser(subparsers: Any) -> None:
     output.add_argument("--json", action="store_true", help="print JSON in place of a table")
 
 
-def add_decimal(parser: Any) -> None:
-    parser.add_argument(
-        "--decimal", choices=("point", "comma"), help="for numbers that read both ways, as 1,234"
-    )
-
-
 def run(arguments: argparse.Namespace) -> None:
-    from lstd.tables._sources import refuse_to_overwrite
-
     logs, output, plot = arguments.logs, arguments.output, arguments.plot
     refuse_to_overwrite(logs, [output, plot])
     with unwinding_when_killed(), contextlib.ExitStack() as stack:
@@ -103,16 +94,6 @@ def run(arguments: argparse.Namespace) -> None:
     text = json.dumps(model.to_dict(), indent=2) if arguments.json else str(model)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
-
-
-@contextlib.contextmanager
-def unwinding_when_killed() -> Iterator[None]:
-    """Lets SIGTERM, as from a job's time limit, remove scratch files as large as the log."""
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            stack.callback(signal.signal, signal.SIGTERM, before)
-        yield
 
 
 def _names(text: str) -> list[str]:

@@ -5,7 +5,7 @@ import contextlib
 from typing import Any
 
 import lstd
-from lstd.cli.fit import add_decimal, unwinding_when_killed
+from lstd.cli._tables import add_decimal, refuse_to_overwrite, unwinding_when_killed
 
 _DESCRIPTION = "Copy a table, adding each row's value and the low and high ends of its interval."
 
@@ -24,8 +24,6 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lstd.tables._sources import refuse_to_overwrite
-
     refuse_to_overwrite([arguments.model, arguments.table], [arguments.output])
     model = lstd.load(arguments.model)
     if not isinstance(model, lstd.tables.TableModel):

@@ -8,17 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from lstd import _checks, _maps
-from lstd._lstd import _ridge_vector
 from lstd._rows import is_sparse
-from lstd._types import Floats
-from lstd.experience import Transitions
-from lstd.features import RBF, FeatureMap, Fourier, OneHot, Polynomial, Tiles, as_map
+from lstd.experience import Transitions, require_transitions
+from lstd.features import as_map
+from lstd.features.batches import batch_rows, checked_features
 
 Actions: TypeAlias = NDArray[np.int32]
-
-_LARGEST = 1e100
-_BOUNDED = Fourier, OneHot, Polynomial, RBF, Tiles  # no feature exceeds 1 in size
-_VALUES_IN_CACHE = 1 << 16
 
 
 class Batch:
@@ -28,10 +23,7 @@ class Batch:
     """
 
     def __init__(self, data: Transitions, features: Any, n_actions: int) -> None:
-        if not isinstance(data, Transitions):
-            raise TypeError(f"data must be lstd.Transitions, not {type(data).__name__}")
-        if not len(data):
-            raise ValueError("data has no rows")
+        require_transitions(data)
         if data.action is None:
             raise ValueError("data has no actions: pass them as lstd.Transitions(..., action=)")
         self.data = data
@@ -49,14 +41,6 @@ class Batch:
         self.successor[last] = np.arange(n, n + len(last))
         self.successor[data.terminated] = n + len(last)
         self.table = self._table(last)
-
-    def ridges(self, ridge: ArrayLike) -> Floats:
-        """One ridge for each feature, which every action shares."""
-        ridges = _ridge_vector(ridge, self.k)
-        wrong = ~((ridges >= 0) & (ridges <= _LARGEST))
-        if wrong.any():
-            raise ValueError(f"ridge is {ridges[wrong][0]:g}: it must be between 0 and 1e100")
-        return ridges
 
     def without_untried_actions(self) -> "Batch":
         """The same rows, with the actions that occur numbered from 0."""
@@ -78,35 +62,22 @@ class Batch:
                 f"of shape {self.features.obs_shape}"
             )
         parts = [(obs, "obs", np.arange(len(obs))), (next_obs.take(last, axis=0), "next_obs", last)]
-        if is_sparse(transform(self.features, obs[:1], "obs", np.arange(1))):
-            blocks = [transform(self.features, *part) for part in parts if len(part[0])]
+        if is_sparse(checked_features(self.features, obs[:1], "obs", np.arange(1))):
+            blocks = [checked_features(self.features, *part) for part in parts if len(part[0])]
             return sparse.csr_array(sparse.vstack([*blocks, sparse.csr_array((1, self.k))]))
 
         height = len(obs) + len(last) + 1
         _checks.require_memory(8 * height * self.k, f"{height:,} rows of {self.k:,} features")
         table, filled = np.empty((height, self.k)), 0
-        step = max(256, _VALUES_IN_CACHE // self.k)
+        step = batch_rows(self.k)
         for observations, name, rows in parts:
             for start in range(0, len(rows), step):
                 chunk = slice(start, start + step)
-                x = transform(self.features, observations[chunk], name, rows[chunk])
+                x = checked_features(self.features, observations[chunk], name, rows[chunk])
                 table[filled : filled + len(x)] = x
                 filled += len(x)
         table[-1] = 0
         return table
-
-
-def transform(features: FeatureMap, observations: NDArray[Any], name: str, rows: Any) -> Any:
-    """The features of these `rows` of the argument `name`, checked as the estimators would."""
-    x = _maps.transform(features, observations, name, rows)
-    if type(features) in _BOUNDED:
-        return x
-    values = x.data if is_sparse(x) else x
-    if values.min(initial=0) >= -_LARGEST and values.max(initial=0) <= _LARGEST:
-        return x
-    entries = sparse.coo_array(x)
-    row = rows[entries.row[~(abs(entries.data) <= _LARGEST)].min()]
-    raise ValueError(f"the features of {name} in row {row} hold NaN, infinity or a size over 1e100")
 
 
 def as_actions(values: ArrayLike, n_actions: int, name: str, rows: Any = None) -> Actions:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from lstd import _checks
 from lstd._native import core
 from lstd._progress import progress
+from lstd._ridge import ridge_vector
 from lstd._rows import is_sparse
 from lstd._types import Floats
 from lstd.control._batch import Actions, Batch
@@ -53,7 +54,7 @@ def lspi(
     if _checks.fraction(damping, "damping") == 1:
         raise ValueError("damping is 1, at which the weights never move: it must be below 1")
     batch = Batch(data, features, n_actions)
-    steps = _Steps(batch.without_untried_actions(), gamma, lam, batch.ridges(ridge))
+    steps = _Steps(batch.without_untried_actions(), gamma, lam, ridge_vector(ridge, batch.k))
     found, status = _iterate(steps, max_iterations, damping)
 
     history = []

@@ -10,11 +10,13 @@ from scipy import sparse
 
 from lstd import _checks
 from lstd._lstd import LSTD
+from lstd._ridge import ridge_vector
 from lstd._rows import is_sparse
 from lstd._types import Floats, Method
 from lstd.control._batch import Actions, Batch, as_actions
 from lstd.control._results import ActionValues, Policy
 from lstd.experience import Transitions
+from lstd.features.batches import batch_rows
 
 # Loose enough for probabilities that were computed in float32.
 _SUM_TOLERANCE = 1e-5
@@ -54,7 +56,7 @@ def lstdq(
     gamma, lam = _checks.fraction(gamma, "gamma"), _checks.fraction(lam, "lam")
     seed = None if seed is None else _checks.whole_number(seed, "seed", 0)
     batch = Batch(data, features, n_actions)
-    ridges = batch.ridges(ridge)
+    ridges = ridge_vector(ridge, batch.k)
     target = _ask(policy, batch)
     if target.ndim == 2 and lam > 0:
         target = _draw(target, np.random.default_rng(seed))
@@ -77,7 +79,7 @@ def action_weights(
     cut = data.ends.copy()
     cut[-1] = data.truncated[-1]
     cut[:-1] |= target[:-1] != batch.action[1:] if target.ndim == 1 else True
-    step = 1 << 16 if is_sparse(batch.table) else max(256, (1 << 16) // (m * batch.k))
+    step = 1 << 16 if is_sparse(batch.table) else batch_rows(m * batch.k)
     for start in range(0, len(data), step):
         rows = slice(start, min(start + step, len(data)))
         x = _in_blocks(batch.table[rows], batch.action[rows], m)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lstd import _maps
 from lstd._archive import Archive
 from lstd._types import Flags, Floats, Path
-from lstd.control._batch import transform
-
-if TYPE_CHECKING:
-    from lstd.features import FeatureMap
+from lstd.features import FeatureMap
+from lstd.features.batches import batch_rows, map_observations
 
 Status: TypeAlias = Literal["converged", "cycle", "max_iterations"]
 
@@ -43,14 +41,9 @@ class Policy(_Saved):
 
     def q(self, obs: Any) -> Floats:
         """Each action's value: `(n_actions,)` for one observation, else `(rows, n_actions)`."""
-        batch, single = _maps.observation_rows(self.features, obs, "obs")
-        values = np.empty((len(batch), len(self.weights)))
-        step = max(256, (1 << 17) // self.features.n_features)
-        for start in range(0, len(batch), step):
-            rows = range(start, min(start + step, len(batch)))
-            x = transform(self.features, batch[start : rows.stop], "obs", rows)
-            values[start : rows.stop] = x @ self.weights.T
-        return values[0] if single else values
+        step = batch_rows(self.features.n_features)
+        values: Floats = map_observations(self.features, obs, lambda x: x @ self.weights.T, step)
+        return values
 
     def __repr__(self) -> str:
         return f"<Policy: greedy among {self.tried.sum()} actions, on {self.features}>"

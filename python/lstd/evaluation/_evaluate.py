@@ -1,5 +1,6 @@
 """`lstd.evaluate`, and the order of its passes."""
 
+import dataclasses
 import functools
 import math
 import warnings
@@ -7,13 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from lstd._ridge import Ridge
 from lstd.evaluation._result import Evaluation
 from lstd.evaluation.chunks import Source, chunks_of
 from lstd.evaluation.passes import score_rows, sum_rows
 from lstd.evaluation.plots import extent_of
-from lstd.evaluation.solution import Ridge, solve
-from lstd.evaluation.tuning import choose
-from lstd.experience import Transitions
+from lstd.evaluation.solution import solve
+from lstd.evaluation.tuning import check_settings, choose
+from lstd.experience import Transitions, require_transitions
 from lstd.features import FeatureMap, as_map
 
 
@@ -41,10 +43,7 @@ def evaluate(
     >>> round(evaluate(data, lstd.features.OneHot(1), gamma=0.9).predict(0), 6)
     10.0
     """
-    if not isinstance(data, Transitions):
-        raise TypeError(f"data must be lstd.Transitions, not {type(data).__name__}")
-    if not len(data):
-        raise ValueError("data has no rows")
+    require_transitions(data)
     features, shape = as_map(features, data.obs), data.obs.shape[1:]
     if math.prod(shape) != math.prod(features.obs_shape):
         raise ValueError(
@@ -60,8 +59,7 @@ def evaluate(
             "lam has little effect: keep each trajectory's rows together, in time order",
             stacklevel=2,
         )
-    fit._extent = extent_of(data.obs)
-    return fit
+    return dataclasses.replace(fit, _extent=extent_of(data.obs))
 
 
 def evaluate_chunks(
@@ -74,6 +72,7 @@ def evaluate_chunks(
 ) -> Evaluation:
     """`evaluate` for rows that are read in chunks, perhaps in several processes."""
     k = features.n_features
+    check_settings(gamma, lam, ridge, k)
     lam, ridge = choose(total, k, gamma=gamma, lam=lam, ridge=ridge)
     sums = total(functools.partial(sum_rows, k=k, gamma=gamma, lam=lam))
     solution = solve(sums, gamma=gamma, ridge=ridge)

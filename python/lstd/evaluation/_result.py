@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from lstd import _maps
 from lstd._archive import Archive
+from lstd._ridge import Ridge
 from lstd._types import Floats, Path
 from lstd.evaluation import plots
 from lstd.evaluation.blocks import N_BLOCKS
-from lstd.evaluation.chunks import chunk_rows, rows_numbered
+from lstd.evaluation.chunks import chunk_rows
 from lstd.evaluation.passes import Scores, Sums
-from lstd.evaluation.solution import Ridge, Solution
+from lstd.evaluation.solution import Solution
 from lstd.evaluation.uncertainty import Uncertainty
-from lstd.features import FeatureMap, OneHot
-from lstd.features._base import Features
+from lstd.features import FeatureMap, Features, OneHot
+from lstd.features.batches import map_observations
 
 _STATES_SHOWN = 20
 _SETTINGS = "gamma", "lam", "n_transitions", "n_blocks", "return_rmse", "r_squared"
@@ -78,7 +78,8 @@ class Evaluation:
     def predict(self, obs: ArrayLike) -> Any:
         """The value of one observation, or an array of values for a batch."""
         step = chunk_rows(len(self.weights))
-        return self._map_rows(obs, lambda x: [x @ self.weights], step)[0]
+        values = map_observations(self.features, obs, lambda x: x @ self.weights, step)
+        return values if values.ndim else float(values)
 
     def interval(self, obs: ArrayLike, level: float = 0.95) -> tuple[Any, Any]:
         """`(low, high)` around the value that endless data would give with these features and λ.
@@ -89,12 +90,13 @@ class Evaluation:
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level}")
 
-        def bounds(x: Features) -> list[Floats]:
+        def bounds(x: Features) -> Floats:
             (low, high), values = self._uncertainty.interval(x, level), x @ self.weights
-            return [np.minimum(low, values), np.maximum(high, values)]
+            return np.column_stack([np.minimum(low, values), np.maximum(high, values)])
 
         step = max(64, (1 << 20) // (N_BLOCKS * max(len(self.weights), N_BLOCKS)))
-        low, high = self._map_rows(obs, bounds, step)
+        both = map_observations(self.features, obs, bounds, step)
+        low, high = both.T.copy() if both.ndim == 2 else both.tolist()
         return low, high
 
     def plot(self, ax: Any = None, *, level: float = 0.95, dims: Any = None) -> Any:
@@ -104,7 +106,7 @@ class Evaluation:
         interval is infinite. `dims` picks one or two dimensions of a larger observation, by
         default the first two that vary. The others are held at their median.
         """
-        return plots.plot_values(self, ax, level, dims)
+        return plots.plot_values(self, self._extent, ax, level, dims)
 
     def save(self, path: Path) -> None:
         """Write a file for `lstd.load`. A map that is not built in must be given to it again."""
@@ -132,20 +134,6 @@ class Evaluation:
             if len(self.weights) > len(states):
                 lines.append(f"  and {len(self.weights) - len(states):,} more states")
         return "\n".join(lines)
-
-    def _map_rows(
-        self, obs: ArrayLike, function: Callable[[Features], list[Floats]], step: int
-    ) -> list[Any]:
-        batch, single = _maps.observation_rows(self.features, obs, "obs")
-        parts = []
-        for start in range(0, max(len(batch), 1), step):
-            with rows_numbered(range(start, len(batch))):
-                x = self.features.transform(batch[start : start + step])
-                if (bad := np.flatnonzero(~np.isfinite(x.sum(axis=1)))).size:
-                    raise ValueError(f"the features of obs hold NaN or infinity in row {bad[0]}")
-            parts.append(function(x))
-        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        return [column.item() for column in columns] if single else columns
 
     def _to_archive(self) -> Archive:
         settings = {name: getattr(self, name) for name in _SETTINGS}

@@ -3,20 +3,20 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lstd import _maps
 from lstd._progress import progress
 from lstd._rows import sparse_chunk
 from lstd._types import Flags, Floats
 from lstd.evaluation.blocks import block_starts
 from lstd.experience import Transitions
-from lstd.features import Identity
-from lstd.features._base import FeatureMap, Features
+from lstd.features import FeatureMap, Features, Identity
 
 Part = TypeVar("Part")
 Packed = tuple[Any, ...]
@@ -58,10 +58,13 @@ def chunk_rows(k: int) -> int:
 
 def chunks_of(data: Transitions, features: FeatureMap) -> Iterator[Chunk]:
     """The rows of `data`. Each observation is mapped once, however many rows it is part of."""
-    step = chunk_rows(max(1, features.transform(data.obs[:1]).size))
-    transform: Callable[[Any], Features] = features.transform
-    if isinstance(features, Identity) and data.obs.ndim == 2:
-        transform = np.asarray  # the rows have been checked already
+
+    def transform(obs: NDArray[Any], name: str, rows: Any) -> Any:
+        if type(features) is Identity and obs.ndim == 2:
+            return obs  # which Transitions has checked
+        return _maps.transform(features, obs, name, rows)
+
+    step = chunk_rows(max(1, transform(data.obs[:1], "obs", [0]).size))
     spans = [
         (block, start, min(start + step, stop))
         for block, (first, stop) in enumerate(itertools.pairwise(block_starts(data.ends)))
@@ -71,10 +74,8 @@ def chunks_of(data: Transitions, features: FeatureMap) -> Iterator[Chunk]:
         terminated = data.terminated[start:stop]
         truncated = data.ends[start:stop] & ~terminated
         final_rows = start + np.flatnonzero(truncated)
-        with rows_numbered(range(start, stop)):
-            x = transform(data.obs[start:stop])
-        with rows_numbered(final_rows):
-            final_x = transform(data.next_obs[final_rows])
+        x = transform(data.obs[start:stop], "obs", range(start, stop))
+        final_x = transform(data.next_obs[final_rows], "next_obs", final_rows)
         yield Chunk(x, data.reward[start:stop], terminated, truncated, final_x, block)
 
 
@@ -116,15 +117,11 @@ def _plain(array: Any, dtype: type) -> NDArray[Any]:
 
 
 @contextlib.contextmanager
-def rows_numbered(rows: Sequence[int] | NDArray[np.intp]) -> Iterator[None]:
-    """Makes an error about row i of a chunk name row `rows[i]` of the data."""
-
-    def renumber(match: re.Match[str]) -> str:
-        return f"row {rows[int(match[1])]}" if int(match[1]) < len(rows) else match[0]
-
+def rows_numbered_from(first: int) -> Iterator[None]:
+    """Makes the core's error about row i of a chunk name row `first + i` of the data."""
     try:
         yield
     except ValueError as error:
-        if type(error) is ValueError:
-            error.args = (re.sub(r"\brow (\d+)", renumber, str(error)),)
+        message = re.sub(r"\brow (\d+)", lambda row: f"row {first + int(row[1])}", str(error))
+        error.args = (message,)
         raise

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +10,24 @@ from numpy.typing import NDArray
 from lstd._native import core
 from lstd._types import Floats
 from lstd.evaluation.blocks import N_BLOCKS
-from lstd.evaluation.chunks import Chunk, packed_chunks, rows_numbered
+from lstd.evaluation.chunks import Chunk, packed_chunks, rows_numbered_from
 
 # Up to this many features, each block keeps its whole Σ x xᵀ, and beyond it only the diagonal.
 _WHOLE_GRAMS_UP_TO = 256
 
 
+_Total = TypeVar("_Total", bound="Additive")
+
+
+class Additive:
+    """For a dataclass whose instances add up field by field."""
+
+    def __add__(self: _Total, other: _Total) -> _Total:
+        return type(self)(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+
+
 @dataclasses.dataclass(frozen=True)
-class Sums:
+class Sums(Additive):
     """What the weights are solved from."""
 
     A: Floats
@@ -25,9 +36,6 @@ class Sums:
     block_grams: Floats  # the same within each block: (blocks, k, k), or (blocks, k) diagonals
     rows: NDArray[np.int64]  # in each block
     n_terminated: int
-
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +61,7 @@ def sum_rows(chunks: Iterable[Chunk], *, k: int, gamma: float, lam: float) -> Su
     rows, n_terminated = np.zeros(N_BLOCKS, np.int64), 0
     for chunk, parts in packed_chunks(chunks):
         before = gram.diagonal().copy()
-        with rows_numbered(range(rows.sum(), rows.sum() + len(chunk.reward))):
+        with rows_numbered_from(rows.sum()):
             sums.add(parts, block_grams[chunk.block] if whole else gram)
         if not whole:
             block_grams[chunk.block] += gram.diagonal() - before

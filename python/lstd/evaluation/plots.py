@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lstd._extras import require
-from lstd.features import OneHot
-from lstd.features._box import BoxMap
+from lstd.features import BoxMap, FeatureMap, OneHot
 
 if TYPE_CHECKING:
     from lstd.evaluation._result import Evaluation
@@ -26,14 +25,16 @@ def extent_of(observations: NDArray[Any]) -> NDArray[Any] | None:
     return sample[[0, len(sample) // 2, -1]]
 
 
-def plot_values(fit: "Evaluation", ax: Any, level: float, dims: Any) -> Any:
+def plot_values(
+    fit: "Evaluation", extent: NDArray[Any] | None, ax: Any, level: float, dims: Any
+) -> Any:
     if isinstance(fit.features, OneHot):
         states = np.arange(fit.features.n_features)
         ax = plot_points(states.tolist(), fit.predict(states), *fit.interval(states, level), ax=ax)
         ax.set(xlabel="state", ylabel=f"value, with {100 * level:g}% interval")
         return ax
 
-    dims, grids, obs = _slice_through_observations(fit, dims)
+    dims, grids, obs = _slice_through_observations(fit.features, extent, dims)
     values, (low, high) = fit.predict(obs), fit.interval(obs, level)
     known = np.isfinite(high)
     shown = np.ma.masked_where(~known if known.any() else False, values)
@@ -82,18 +83,14 @@ def _axes(ax: Any) -> Any:
 
 
 def _slice_through_observations(
-    fit: "Evaluation", dims: Any
+    features: FeatureMap, extent: NDArray[Any] | None, dims: Any
 ) -> tuple[list[int], list[NDArray[Any]], NDArray[Any]]:
     """The dimensions drawn, the grid along each, and the observations at the grid's points."""
-    if fit._extent is None:
+    if extent is None:
         raise ValueError("plot needs numeric observations, and this result has none")
-    low, middle, high = fit._extent.reshape(3, -1)
-    if isinstance(fit.features, BoxMap):
-        low, high, middle = (
-            fit.features.low.ravel(),
-            fit.features.high.ravel(),
-            middle.astype(float),
-        )
+    low, middle, high = extent.reshape(3, -1)
+    if isinstance(features, BoxMap):
+        low, high, middle = features.low.ravel(), features.high.ravel(), middle.astype(float)
     if dims is None:
         dims = np.flatnonzero(low != high)[:2] if (low != high).any() else 0
     dims = np.ravel(dims).tolist()
@@ -105,4 +102,4 @@ def _slice_through_observations(
     points = np.stack([axis.ravel() for axis in np.meshgrid(*grids)], axis=1)
     obs = np.tile(middle, (len(points), 1))
     obs[:, dims] = points
-    return dims, grids, obs.reshape(-1, *fit._extent.shape[1:])
+    return dims, grids, obs.reshape(-1, *extent.shape[1:])

@@ -5,16 +5,15 @@ conditioned whatever their units and overlap, unless the values themselves are i
 """
 
 import dataclasses
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
+from lstd._ridge import Ridge
 from lstd._types import Floats
 from lstd.evaluation.passes import Sums
-
-Ridge: TypeAlias = float | Floats | Literal["minimal"]
 
 # A combination of unit-norm feature columns counts as zero if its squared norm is below this.
 RANK_TOLERANCE = 1e-12

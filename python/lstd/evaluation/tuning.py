@@ -13,19 +13,20 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-import lstd
-from lstd._checks import require_memory
+from lstd._checks import fraction, require_memory
 from lstd._native import core
 from lstd._progress import progress
+from lstd._ridge import Ridge, ridge_vector
 from lstd._types import Floats
 from lstd.evaluation.blocks import N_BLOCKS
-from lstd.evaluation.chunks import Chunk, Source, packed_chunks, rows_numbered
-from lstd.evaluation.solution import RANK_TOLERANCE, Ridge, unit_scale
+from lstd.evaluation.chunks import Chunk, Source, packed_chunks, rows_numbered_from
+from lstd.evaluation.passes import Additive
+from lstd.evaluation.solution import RANK_TOLERANCE, unit_scale
 
 LAMBDAS = (0.0, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99, 1.0)
 # In units of a row's mean xᵀx.
@@ -38,35 +39,35 @@ _SUMS_AT_ONCE = 1 << 24
 
 
 @dataclasses.dataclass(frozen=True)
-class FoldSums:
+class FoldSums(Additive):
     A: Floats  # (λs, folds, k, k)
     b: Floats  # (λs, folds, k)
     gram: Floats  # (folds, k, k)
     rows: Floats  # (folds,)
 
-    def __add__(self, other: "FoldSums") -> "FoldSums":
-        return FoldSums(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
-
-def choose(
-    total: Source,
-    k: int,
-    *,
-    gamma: float,
-    lam: float | Literal["auto"],
-    ridge: Ridge | Literal["auto"],
-) -> tuple[float, Ridge]:
-    """`lam` and `ridge`, checked, with "auto" replaced."""
-    given_lam: Any = 0 if _is_auto(lam) else lam
-    given_ridge: Any = "minimal" if _is_auto(ridge) else ridge
-    lstd.LSTD(k, gamma=gamma, lam=given_lam, ridge=given_ridge)  # refuses bad settings
-    if not isinstance(given_ridge, str):
-        given_ridge = np.array(ridge, np.float64) if np.ndim(ridge) else float(given_ridge)
-    lams, ridges = LAMBDAS if _is_auto(lam) else (float(given_lam),), [given_ridge]
-    tuned = _is_auto(lam) or _is_auto(ridge)
-    matrices = _MATRICES_TO_TUNE if tuned else _MATRICES_TO_SOLVE
+def check_settings(gamma: float, lam: Any, ridge: Any, k: int) -> None:
+    """Refuse settings that are out of range, or that k features leave no memory for."""
+    fraction(gamma, "gamma")
+    if not _is_auto(lam):
+        fraction(lam, "lam")
+    matrices = _MATRICES_TO_TUNE if needs_tuning(lam, ridge) else _MATRICES_TO_SOLVE
     require_memory(8.0 * matrices * k * k, f"evaluating with {k:,} features")
-    if not tuned:
+    if not _is_auto(ridge):
+        ridge_vector(ridge, k)
+
+
+def needs_tuning(lam: Any, ridge: Any) -> bool:
+    return _is_auto(lam) or _is_auto(ridge)
+
+
+def choose(total: Source, k: int, *, gamma: float, lam: Any, ridge: Any) -> tuple[float, Ridge]:
+    """A checked `lam` and `ridge` as plain numbers, with "auto" replaced."""
+    lams = LAMBDAS if _is_auto(lam) else (float(lam),)
+    ridges: list[Ridge] = ["minimal"]
+    if not isinstance(ridge, str):
+        ridges = [np.array(ridge, np.float64) if np.ndim(ridge) else float(ridge)]
+    if not needs_tuning(lam, ridge):
         return lams[0], ridges[0]
 
     pending = sorted({*lams, 1.0}, reverse=True)
@@ -106,12 +107,11 @@ def sum_folds(chunks: Iterable[Chunk], *, k: int, gamma: float, lams: Sequence[f
     sums = FoldSums(
         np.zeros((*shape, k)), np.zeros(shape), np.zeros((n_folds, k, k)), np.zeros(n_folds)
     )
-    done = 0
     pairs = packed_chunks(chunks)
     for fold, run in itertools.groupby(pairs, lambda pair: pair[0].block * n_folds // N_BLOCKS):
         for_each_lam = [core.BatchSums(k, gamma, lam) for lam in lams]
         for chunk, parts in run:
-            with rows_numbered(range(done, done := done + len(chunk.reward))):
+            with rows_numbered_from(int(sums.rows.sum())):
                 for_each_lam[0].add(parts, sums.gram[fold])
             sums.rows[fold] += len(chunk.reward)
             for one in for_each_lam[1:]:

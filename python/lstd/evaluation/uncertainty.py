@@ -22,7 +22,7 @@ from lstd._types import Floats
 from lstd.evaluation.chunks import dense
 from lstd.evaluation.passes import Scores, Sums
 from lstd.evaluation.solution import Solution, unit_scale
-from lstd.features._base import Features
+from lstd.features import Features
 
 # A value rests on one block if that block holds this much of the information about it.
 _ONE_BLOCK = 0.95

@@ -10,8 +10,8 @@ import numpy as np
 from lstd._checks import fraction, whole_number
 from lstd._extras import require
 from lstd._progress import progress
-from lstd.experience._steps import VectorSteps, batch_array, one_array
 from lstd.experience._transitions import Transitions
+from lstd.experience.steps import VectorSteps, batch_array, one_array
 
 Policy = Callable[[Any], Any]
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lstd._checks import real_array
 from lstd._types import Flags
-from lstd.experience._steps import batch_array
+from lstd.experience.steps import batch_array
 
 _MAX_REWARD = 1e100
 _VALUES_AT_ONCE = 1 << 16
@@ -95,6 +95,14 @@ class Transitions:
         if array.dtype != bool:
             _require((array == 0) | (array == 1), f"{name} is neither true nor false")
         return array.astype(bool, copy=False)
+
+
+def require_transitions(data: object) -> None:
+    """Refuse a `data` argument that cannot be learned from."""
+    if not isinstance(data, Transitions):
+        raise TypeError(f"data must be lstd.Transitions, not {type(data).__name__}")
+    if not len(data):
+        raise ValueError("data has no rows")
 
 
 def _minari_columns(episode: Any) -> tuple[NDArray[Any], ...]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import itertools
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from lstd._extras import require
 from lstd._types import METHODS, Floats
-from lstd.experiments import bradtke_barto
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,24 +56,23 @@ def plot_osogami(
     return figure
 
 
-def plot_bradtke_barto(result: bradtke_barto.Result, figure: Figure | None) -> Figure:
-    panels: list[tuple[str, str, Any, str]] = [
-        ("error", "Error", bradtke_barto.STEPS, "rows"),
-        ("variance", "Variance over runs", bradtke_barto.STEPS, "rows"),
-        ("by_initial_error", "Final error", bradtke_barto.INITIAL_ERRORS, "initial weights' error"),
-        ("by_scale", "Final error", bradtke_barto.SCALES, "factor on the features"),
-    ]
+class Panel(NamedTuple):
+    title: str
+    x_label: str
+    positions: Any
+    errors: dict[str, Floats]  # of each learner, and infinite where it diverged
+
+
+def plot_learners(panels: list[list[Panel]], figure: Figure | None) -> Figure:
     figure = _sized(figure, 11.0, 5.8)
-    grid = figure.subplots(len(result.scores), len(panels), squeeze=False)
-    for axes, n_states in zip(grid, result.scores, strict=True):
-        for ax, (field, title, positions, label) in zip(axes, panels, strict=True):
-            for name, marker in zip(bradtke_barto.LEARNERS, "o+s^", strict=True):
-                medians = np.median(result.figures(n_states, name, field), axis=0)
-                (line,) = ax.loglog(positions, medians, marker=marker, markersize=4, label=name)
-                diverged = np.asarray(positions)[np.isinf(medians)]
-                at_top = {"transform": ax.get_xaxis_transform(), "color": line.get_color()}
-                ax.plot(diverged, np.full(len(diverged), 0.96), "x", **at_top)
-            ax.set(title=f"{title}, {n_states} states", xlabel=label)
+    grid = figure.subplots(len(panels), len(panels[0]), squeeze=False)
+    for ax, panel in zip(grid.flat, itertools.chain(*panels), strict=True):
+        for (name, errors), marker in zip(panel.errors.items(), "o+s^", strict=True):
+            (line,) = ax.loglog(panel.positions, errors, marker=marker, markersize=4, label=name)
+            diverged = np.asarray(panel.positions)[np.isinf(errors)]
+            at_top = {"transform": ax.get_xaxis_transform(), "color": line.get_color()}
+            ax.plot(diverged, np.full(len(diverged), 0.96), "x", **at_top)
+        ax.set(title=panel.title, xlabel=panel.x_label)
     grid[0, 0].plot([], [], "kx", label="diverged")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return figure

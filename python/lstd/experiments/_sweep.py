@@ -14,6 +14,7 @@ from lstd._native import core
 from lstd._rows import sparse_chunk
 from lstd._types import METHODS, Floats, Method
 from lstd.experiments._metric import RelativeError
+from lstd.experiments._plots import plot_sweep
 from lstd.experiments._threads import in_threads
 from lstd.mrp import MRP, Sample, Seed
 
@@ -64,8 +65,6 @@ class Sweep:
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """Each method's error against the ridge, and its learning curve at its best setting."""
-        from lstd.experiments._plots import plot_sweep
-
         return plot_sweep(self, figure)
 
     def __repr__(self) -> str:
@@ -198,9 +197,8 @@ class _Runner:
     def _one(self, sample: Sample, method: Method, lam: float, ridge: float) -> Floats:
         k = self.features.shape[1]
         estimator = lstd.LSTD(k, gamma=self.gamma, lam=lam, method=method, ridge=ridge)
-        size = max(1, 2**18 // k)
-        errors = []
-        for first in range(0, len(sample.state), size):
-            chunk = Sample._make(column[first : first + size] for column in sample)
-            errors.append(self.metric(estimator.track_weights(*chunk.rows(self.features))))
+        errors = [
+            self.metric(estimator.track_weights(*chunk.rows(self.features)))
+            for chunk in sample.chunks(max(1, 2**18 // k))
+        ]
         return np.add.reduceat(np.concatenate(errors), np.append(0, self.steps[:-1]))

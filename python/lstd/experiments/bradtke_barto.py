@@ -17,6 +17,7 @@ from lstd._checks import position_in, whole_number
 from lstd._progress import progress
 from lstd._types import Floats
 from lstd.experiments._metric import RelativeError
+from lstd.experiments._plots import Panel, plot_learners
 from lstd.experiments._sweep import run_seeds
 from lstd.experiments._text import columns, spread
 from lstd.experiments._threads import in_threads
@@ -147,9 +148,18 @@ class Result:
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """Error and variance over time, and the two sensitivities, as medians over the draws."""
-        from lstd.experiments._plots import plot_bradtke_barto
+        shown = [
+            ("error", "Error", "rows", STEPS),
+            ("variance", "Variance over runs", "rows", STEPS),
+            ("by_initial_error", "Final error", "initial weights' error", INITIAL_ERRORS),
+            ("by_scale", "Final error", "factor on the features", SCALES),
+        ]
 
-        return plot_bradtke_barto(self, figure)
+        def panel(n: int, field: str, title: str, x_label: str, positions: Any) -> Panel:
+            medians = {name: np.median(self.figures(n, name, field), axis=0) for name in LEARNERS}
+            return Panel(f"{title}, {n} states", x_label, positions, medians)
+
+        return plot_learners([[panel(n, *each) for each in shown] for n in self.scores], figure)
 
     def __repr__(self) -> str:
         small, large = SCALES.index(0.1), SCALES.index(10)
@@ -258,10 +268,8 @@ class _Task:
 
 
 def _tune(process: mrp.MRP, table: Floats, samples: Sequence[mrp.Sample]) -> list[RLSTD | TD]:
-    screening, final = (
-        _Task(process, table, samples[:_SCREENING_RUNS]),
-        _Task(process, table, samples),
-    )
+    screening = _Task(process, table, samples[:_SCREENING_RUNS])
+    final = _Task(process, table, samples)
     tuned = []
     for grid in LEARNERS.values():
         finalists = [grid[i] for i in screening.final_errors(grid).argsort()[:_FINALISTS]]

@@ -11,6 +11,7 @@ from lstd import mrp
 from lstd._checks import whole_number
 from lstd._progress import progress
 from lstd._types import METHODS, Floats
+from lstd.experiments._plots import plot_osogami
 from lstd.experiments._sweep import some_of, sweep
 from lstd.experiments._text import columns, spread
 
@@ -68,8 +69,6 @@ class Result:
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """The paper's Figure 1 for each kind of features, with medians over the draws."""
-        from lstd.experiments._plots import plot_osogami
-
         return plot_osogami(self.mse, LAMS, RIDGES, figure)
 
     def __repr__(self) -> str:
@@ -105,9 +104,8 @@ def reproduce(
     panels = list(itertools.product(range(n_draws), mse, enumerate(PROCESSES)))
     for draw, kind, (index, name) in progress(panels, "osogami"):
         n_states, branching, noise, n_steps = PROCESSES[name]
-        process_seed, features_seed, runs_seed = np.random.SeedSequence([seed, draw, index]).spawn(
-            3
-        )
+        seeds = np.random.SeedSequence([seed, draw, index])
+        process_seed, features_seed, runs_seed = seeds.spawn(3)
         mse[kind][name][draw] = sweep(
             mrp.random(n_states, branching, noise, seed=process_seed),
             FEATURES[kind](n_states, features_seed),

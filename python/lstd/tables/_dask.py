@@ -14,8 +14,8 @@ import numpy as np
 from lstd._extras import require
 from lstd._progress import progress
 from lstd.tables._partition import Partition, sort_partition
-from lstd.tables._reader import Schema
 from lstd.tables._records import Records, record_type
+from lstd.tables._schema import Schema
 from lstd.tables._split import Split
 from lstd.tables._spool import MemorySpool
 
@@ -36,6 +36,9 @@ class DaskRunner:
             self.n_workers = max(sum(self._client.nthreads().values()), 1)
             self._owned = stack.pop_all()
         self._partitions: list[Any] = []
+
+    def threads_for(self, n_tasks: int) -> int:
+        return 1
 
     def map(self, job: Callable[[Any], Any], items: Sequence[Any], label: str) -> Iterator[Any]:
         futures = [self._submit(job, item) for item in items]

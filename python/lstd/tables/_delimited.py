@@ -1,9 +1,10 @@
 """Delimited text: finding the header, and handing DuckDB the rows below it.
 
 DuckDB's strict parser refuses mixed line ends and lines of spaces, and its lenient one loses rows
-without a word. So the strict one reads a copy that has neither.
+without a word. So unless a file is tidy, the strict one reads a copy that has neither.
 """
 
+import codecs
 import csv
 import dataclasses
 import io
@@ -13,12 +14,16 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
+import numpy as np
+
 from lstd.tables._sql import arrow
 from lstd.tables._text import fold
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 100
+_BLOCK = 1 << 20
 _LINE_OF_SPACES = re.compile(r"\n[ \t]+(?=\n|\Z)")
+_PLAIN_CELL = re.compile(rb'[^"\r]*|"[^"\r]*"')
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 
@@ -74,10 +79,36 @@ def _is_data(cells: list[str]) -> bool:
     return all(cells) and any(map(_NUMBER.fullmatch, cells))
 
 
+def is_tidy(path: pathlib.Path, header: Header) -> bool:
+    """Whether the file has, below a one-line header, just the cells that `copy_rows` would give."""
+    if header.n_lines > 1 or path.suffix.lower() not in (".csv", ".tsv"):
+        return False
+    with path.open("rb") as file:
+        first_line = file.readline(_BLOCK)
+        windows = first_line.endswith(b"\r\n")
+        # Parsers differ on stray quotes, and might not agree on where the header ends.
+        cells = first_line.removesuffix(b"\r\n" if windows else b"\n").removeprefix(codecs.BOM_UTF8)
+        if not all(map(_PLAIN_CELL.fullmatch, cells.split(header.delimiter.encode()))):
+            return False
+        while block := file.read(_BLOCK) + file.readline(_BLOCK):
+            text = np.frombuffer(block, np.uint8)
+            ends = np.flatnonzero(text == ord("\n"))
+            starts = text[np.append(0, ends[ends + 1 < len(text)] + 1)]
+            if ((starts == ord(" ")) | (starts == ord("\t"))).any():
+                return False
+            if windows:  # A line end within quotes would keep its carriage return.
+                returns = np.flatnonzero(text == ord("\r"))
+                if b'"' in block or not np.array_equal(returns + 1, ends):
+                    return False
+            elif b"\r" in block:
+                return False
+    return True
+
+
 def copy_rows(path: pathlib.Path, header: Header, target: pathlib.Path) -> None:
     with open_text(path) as file, target.open("w", encoding="utf-8", newline="\n") as copy:
         _skip(file, header.n_lines)
-        while block := file.read(1 << 20) + file.readline():
+        while block := file.read(_BLOCK) + file.readline():
             copy.write(_LINE_OF_SPACES.sub("\n", "\n" + block)[1:])
 
 

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from lstd._native import core
 from lstd._progress import progress
 from lstd.tables._partition import Partition, sort_partition
 from lstd.tables._records import record_type
@@ -22,14 +23,16 @@ _MAX_THREADS = 4
 
 class LocalRunner:
     def __init__(self) -> None:
-        self._n_cpus = os.cpu_count() or 1
-        self.n_workers = min(self._n_cpus, _MAX_THREADS)
+        self.n_workers = min(core.thread_limit(), _MAX_THREADS)
         # Each task parses a Parquet file's whole index, and holds few rows however long it is.
         self.max_tasks: float = 2 * self.n_workers
         self._pool = concurrent.futures.ThreadPoolExecutor(self.n_workers)
         self._scratch = tempfile.TemporaryDirectory(prefix="lstd-")
         self._closing = threading.Event()
         self._partitions: list[Partition] = []
+
+    def threads_for(self, n_tasks: int) -> int:
+        return max(self.n_workers // n_tasks, 1)
 
     def map(self, job: Callable[[Any], Any], items: Sequence[Any], label: str) -> Iterator[Any]:
         return iter(progress(self._pool.map(job, items), label, len(items)))
@@ -40,7 +43,7 @@ class LocalRunner:
         spools = [FileSpool(folder / str(i), record) for i in range(splits[0].n_partitions)]
 
         def fill(split: Split) -> None:
-            for index, piece in split.pieces(threads=max(self._n_cpus // len(splits), 1)):
+            for index, piece in split.pieces(self.threads_for(len(splits))):
                 if self._closing.is_set():
                     return
                 spools[index].append(piece)

@@ -1,5 +1,6 @@
 """A log that has been read, checked and put in order, ready for any number of fits."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -10,30 +11,22 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-import lstd
+from lstd._ridge import Ridge
 from lstd._types import Floats
-from lstd.evaluation.solution import Ridge
-from lstd.tables import _survey
+from lstd.evaluation.tuning import check_settings
+from lstd.tables._faults import explained
 from lstd.tables._layout import DateOrder, Decimal, EpisodesEnd, Layout
 from lstd.tables._local import LocalRunner
 from lstd.tables._model import TableModel
-from lstd.tables._partition import BadPair, Partition, SameTime
-from lstd.tables._passes import evaluate_log
-from lstd.tables._reader import Schema
-from lstd.tables._records import ORIGIN, REWARD, ROW_BITS
-from lstd.tables._sources import find_sources
+from lstd.tables._partition import Partition
+from lstd.tables._passes import evaluate_complete, evaluate_cut
+from lstd.tables._records import REWARD
+from lstd.tables._schema import common_schema
+from lstd.tables._sources import Source, find_sources, name_of
 from lstd.tables._split import Split, plan
-from lstd.tables._sql import session
 from lstd.tables._steps import Walk, block_rows
-from lstd.tables._successors import (
-    Moments,
-    Successors,
-    endless_states,
-    fit_successors,
-    sum_moments,
-)
-from lstd.tables._table import open_table
-from lstd.tables._text import listed, shown
+from lstd.tables._survey import Survey, survey
+from lstd.tables._text import shown
 
 # A column further from zero than this many times its spread would lose digits to the intercept.
 _FAR = 100
@@ -44,6 +37,9 @@ class Runner(Protocol):
 
     n_workers: int
     max_tasks: float  # for reading
+
+    def threads_for(self, n_tasks: int) -> int:
+        """How many threads each may use, when that many tasks run together."""
 
     def map(self, job: Callable[[Any], Any], items: Sequence[Any], label: str) -> Iterator[Any]: ...
 
@@ -103,15 +99,10 @@ def fit(
     **columns: Any,
 ) -> TableModel:
     """`lstd fit` as a function: `read` with these `columns` and options, then `Log.fit`."""
-    _check_settings(gamma, lam, ridge)
+    # A mistyped setting is refused before the long read, which tells how many ridges are due.
+    check_settings(gamma, lam, ridge, k=np.size(ridge))
     with read(log, **columns) as opened:
         return opened.fit(gamma=gamma, lam=lam, ridge=ridge)
-
-
-def _check_settings(gamma: float, lam: Any, ridge: Any) -> None:
-    """Refuse a mistyped setting before a long read."""
-    scalar = np.ndim(ridge) == 0 and ridge != "auto"
-    lstd.LSTD(1, gamma=gamma, lam=0 if lam == "auto" else lam, ridge=ridge if scalar else 0)
 
 
 class Log:
@@ -124,22 +115,22 @@ class Log:
     """
 
     def __init__(self, log: Any, layout: Layout, scheduler: Any) -> None:
-        self._sources, self._layout = find_sources(log), layout
+        self._sources = find_sources(log)
         with contextlib.ExitStack() as stack:
-            self._runner = _start_runner(scheduler)
-            stack.callback(self._runner.close)
-            schema, surveys = self._look_over()
-            try:
-                runner = self._runner
+            runner = stack.enter_context(contextlib.closing(_start_runner(scheduler)))
+            surveys = _survey_all(runner, self._sources, layout)
+            schema = common_schema(surveys, layout)
+            with explained(self._sources, schema):
                 runner.load(plan(surveys, schema, runner.n_workers, runner.max_tasks))
-                counts: list[_Count] = self._runner.total(_count)
-            except BadPair as pair:
-                raise ValueError(self._explain(pair)) from None
+                counts: list[_Count] = runner.total(_count)
             offsets = [0, *itertools.accumulate(count.n_rows for count in counts)]
-            self._walk = Walk(schema, self._runner.total(functools.partial(block_rows, offsets)))
-            self._cleanup = stack.pop_all()
-        self._closed = False
+            self._walk = Walk(schema, runner.total(functools.partial(block_rows, offsets)))
+            stack.pop_all()
+        self._runner: Runner | None = runner
         self._sample = np.concatenate([count.sample for count in counts])
+        self._visits = collections.Counter[str]()
+        for found in surveys:
+            self._visits.update(found.visits)
         self.states = schema.states
         self.n_transitions = offsets[-1]
         self.n_episodes = sum(count.n_episodes for count in counts)
@@ -153,42 +144,38 @@ class Log:
         ridge: Ridge | Literal["auto"] = "minimal",
     ) -> TableModel:
         """Values and intervals, with the settings of `lstd.evaluate`."""
-        _check_settings(gamma, lam, ridge)
+        if self._runner is None:
+            raise ValueError("this log is closed: read it again")
+        schema, layout = self._walk.schema, self._walk.schema.layout
+        check_settings(gamma, lam, ridge, schema.k)
         if gamma == 1 and self.n_cut == self.n_episodes:
-            column = self._layout.terminated
+            column = f" (column {shown(layout.terminated)})" if layout.terminated else ""
             raise ValueError(
-                f"gamma is 1 and no row of {self._name} is terminated"
-                f"{f' (column {shown(column)})' if column else ''}, so the sum of rewards never "
-                "ends. Lower --gamma, or mark the endings with --terminated or --episodes-end"
+                f"gamma is 1 and no row of {name_of(self._sources)} is terminated{column}, so the "
+                "sum of rewards never ends. Lower --gamma, or mark the endings with --terminated "
+                "or --episodes-end"
             )
         # A ridge pulls the intercept toward 0, so it would notice a shift of the columns.
         shift = not self.states and isinstance(ridge, str) and ridge == "minimal"
         walk = dataclasses.replace(self._walk, centre=self._centre() if shift else None)
-        moments, successors = self._moments(walk)
-        visits = None
-        if self.states and moments:
-            visits = moments.gram.diagonal()
-            if gamma == 1 and (endless := endless_states(moments)):
-                raise ValueError(
-                    f"{self._name}, column {shown(self._layout.state)}: gamma is 1, and the log "
-                    f"never leads from {listed([self.states[i] for i in endless])} to a "
-                    "termination. Lower --gamma, or mark where those episodes end"
-                )
-        evaluation = evaluate_log(self._runner.total, walk, successors, gamma, lam, ridge)
+        evaluate = evaluate_cut if self.n_cut else evaluate_complete
+        with explained(self._sources, schema):
+            evaluation = evaluate(self._runner.total, walk, gamma, lam, ridge)
         return TableModel(
             evaluation,
-            self._layout.state,
-            list(self._layout.features),
+            layout.state,
+            list(layout.features),
             self.states,
-            np.empty(0, np.int64) if visits is None else visits.astype(np.int64),
+            np.array([self._visits[state] for state in self.states], np.int64),
             self.n_episodes,
             self.n_cut,
-            np.zeros(walk.schema.k) if walk.centre is None else walk.centre,
+            np.zeros(schema.k) if walk.centre is None else walk.centre,
         )
 
     def close(self) -> None:
-        self._closed = True
-        self._cleanup.close()
+        runner, self._runner = self._runner, None
+        if runner:
+            runner.close()
 
     def __enter__(self) -> "Log":
         return self
@@ -196,85 +183,11 @@ class Log:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @property
-    def _name(self) -> str:
-        more = len(self._sources) - 1
-        return self._sources[0].name + (f" and {more} more" if more else "")
-
-    def _look_over(self) -> tuple[Schema, list[_survey.Survey]]:
-        layout, sources = self._layout, self._sources
-        size = math.ceil(len(sources) / (4 * self._runner.n_workers))
-        groups = [sources[i : i + size] for i in range(0, len(sources), size)]
-        job = functools.partial(_survey.survey, layout=layout)
-        surveys = list(itertools.chain.from_iterable(self._runner.map(job, groups, "checking")))
-        if not any(found.n_rows for found in surveys):
-            raise ValueError(f"there are no rows in {self._name}")
-        schema = Schema(
-            layout,
-            _survey.common_states(surveys, layout),
-            _survey.common_clock(surveys, layout),
-            _survey.common_date_order(surveys, layout),
-        )
-        return schema, surveys
-
     def _centre(self) -> Floats | None:
         middle = np.median(self._sample, axis=0)
         spread = np.median(np.abs(self._sample - middle), axis=0)
         centre = np.where(np.abs(middle) > _FAR * np.maximum(spread, 1e-300), middle, 0.0)
         return np.append(0, centre) if centre.any() else None
-
-    def _moments(self, walk: Walk) -> tuple[Moments | None, Successors | None]:
-        if self._closed:
-            raise ValueError("this log is closed: read it again")
-        if not (self.n_cut or self.states):
-            return None, None
-        moments = self._runner.total(functools.partial(_sum_moments, walk))
-        if not self.n_cut:
-            return moments, None
-        successors = fit_successors(moments, walk.schema)
-        if successors.unknown:
-            direction, index = successors.unknown
-            _, origin = max(self._runner.total(functools.partial(_furthest_cut, walk, direction)))
-            column = self._layout.state or self._layout.features[index - 1]
-            place, cell = self._cell(origin, column)
-            remedy = "merge the state with a similar one" if self.states else "leave the column out"
-            raise ValueError(
-                f"{place}: the log ends here in mid-episode, and no row with {shown(cell)} has a "
-                f"next row to show what follows. Add later rows, {remedy}, or mark the row as "
-                "terminated if the episode did end"
-            )
-        return moments, successors
-
-    def _explain(self, pair: BadPair) -> str:
-        layout = self._layout
-        if isinstance(pair, SameTime):
-            assert layout.time
-            (first, time), (second, _) = (self._cell(o, layout.time) for o in sorted(pair.args))
-            remedy = (
-                "Remove or combine one" if layout.episode else "Name the episodes with --episode"
-            )
-            return (
-                f"{second}: this episode already has a row at the time {shown(time)} "
-                f"({first}). {remedy}"
-            )
-        assert layout.episode
-        assert layout.terminated
-        ending, _ = self._cell(pair.args[0], layout.terminated)
-        after, episode = self._cell(pair.args[1], layout.episode)
-        remedy = "" if layout.time else ". If the rows are not in time order, give --time"
-        return (
-            f"{after}: episode {shown(episode)} has a row after it terminated ({ending}). "
-            f"Give what follows a termination its own id{remedy}"
-        )
-
-    def _cell(self, origin: int, name: str) -> tuple[str, str]:
-        """Where a record's cell came from, and what it said."""
-        index, row = divmod(origin, 1 << ROW_BITS)
-        with (
-            session() as opened,
-            open_table(opened, self._sources[index], self._layout.columns) as table,
-        ):
-            return table.place(row, table[name]), table.cell(row, table[name]).strip()
 
 
 def _start_runner(scheduler: Any) -> Runner:
@@ -283,6 +196,16 @@ def _start_runner(scheduler: Any) -> Runner:
     from lstd.tables._dask import DaskRunner
 
     return DaskRunner(scheduler)
+
+
+def _survey_all(runner: Runner, sources: Sequence[Source], layout: Layout) -> list[Survey]:
+    size = math.ceil(len(sources) / (4 * runner.n_workers))
+    groups = [sources[i : i + size] for i in range(0, len(sources), size)]
+    job = functools.partial(survey, layout=layout, threads=runner.threads_for(len(groups)))
+    surveys = list(itertools.chain.from_iterable(runner.map(job, groups, "checking")))
+    if not any(found.n_rows for found in surveys):
+        raise ValueError(f"there are no rows in {name_of(sources)}")
+    return surveys
 
 
 class _Count(NamedTuple):
@@ -296,16 +219,3 @@ def _count(partition: Partition) -> list[_Count]:
     terminated = partition.terminated.view()
     sample = partition.records.view()[:256, REWARD + 1 :].copy().view(np.float64)
     return [_Count(len(partition), len(terminated), int(terminated.sum()), sample)]
-
-
-def _sum_moments(walk: Walk, partition: Partition) -> Moments:
-    return sum_moments(walk.steps(partition), walk.schema)
-
-
-def _furthest_cut(walk: Walk, direction: Floats, partition: Partition) -> list[tuple[float, int]]:
-    """How far a cut row reaches along `direction` at most, and that row's origin."""
-    best = (0.0, 0)
-    for steps in walk.steps(partition):
-        reach = np.abs(steps.x @ direction) * steps.cut
-        best = max(best, (float(reach.max()), int(steps.positions[reach.argmax()])))
-    return [(best[0], int(partition.records.view()[best[1], ORIGIN]))] if len(partition) else []

@@ -15,11 +15,11 @@ from lstd.evaluation import Evaluation
 from lstd.evaluation.plots import plot_points
 from lstd.tables._export import write_with_columns
 from lstd.tables._layout import INTERCEPT, Decimal, Layout
-from lstd.tables._reader import Schema, read_batches
+from lstd.tables._reader import read_batches
+from lstd.tables._schema import Schema
 from lstd.tables._sources import one_source
-from lstd.tables._sql import session
-from lstd.tables._survey import count_and_decimal
-from lstd.tables._table import Table, open_table
+from lstd.tables._survey import decimal_mark
+from lstd.tables._table import Table, open_alone
 from lstd.tables._text import printable
 
 _SETTINGS = "state", "features", "states", "n_episodes", "n_cut"
@@ -177,9 +177,10 @@ class TableModel:
     ) -> Iterator[tuple[Table, Iterator[NDArray[Any]]]]:
         """The table opened, and its rows in batches that `evaluation` takes."""
         layout = Layout(state=self.state, features=tuple(self.features), decimal=decimal)
-        with session() as db, open_table(db, one_source(table), layout.columns) as opened:
-            _, decimal = count_and_decimal(opened, layout)
-            batches = read_batches(opened, Schema(layout, self.states), decimal)
+        with open_alone(one_source(table), layout.columns) as opened:
+            batches = read_batches(
+                opened, Schema(layout, self.states), decimal_mark(opened, layout)
+            )
             yield opened, (self._observations(batch.x) for batch in batches)
 
     def _observations(self, columns: list[Floats]) -> NDArray[Any]:

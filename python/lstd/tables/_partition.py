@@ -13,28 +13,17 @@ from numpy.typing import NDArray
 
 from lstd._native import core
 from lstd._types import Flags
+from lstd.tables._faults import AfterTermination, Fault, SameTime
 from lstd.tables._layout import Layout
 from lstd.tables._records import EPISODE, EPISODE_CHECK, ORIGIN, REWARD, TERMINATED, TIME, Records
 from lstd.tables._split import PARTITION_BYTES
-from lstd.tables._spool import Spool
+from lstd.tables._spool import MemorySpool, Spool
 from lstd.tables._sql import arrow, session, to_batch
 
 _BATCH_BYTES = 4 << 20
 _BATCH_ROWS = 1 << 14
 # How much of a file is in view at a time. Only very long episodes make a partition larger.
 _VIEW_BYTES = 3 * PARTITION_BYTES
-
-
-class BadPair(ValueError):
-    """Two rows that cannot both be right. The arguments are their origins."""
-
-
-class SameTime(BadPair):
-    pass
-
-
-class AfterTermination(BadPair):
-    pass
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,15 +61,19 @@ def cut_range(start: int, stop: int, n_rows: int) -> list[range]:
 def sort_partition(index: int, records: Spool, layout: Layout) -> Partition:
     order = records.beside("order", np.int64)
     if len(records) * records.dtype.itemsize <= _VIEW_BYTES:
-        order.append(core.sort_positions(records.view()))
+        # Packed together, these words stay in the cache while they are sorted and checked.
+        keys: Spool = MemorySpool((np.uint64, (REWARD,)))
+        keys.append(core.gather(records.view(), np.arange(len(records), dtype=np.int64), 0, REWARD))
+        order.append(core.sort_positions(keys.view()))
     else:
         unsorted, records = records, records.beside("sorted", records.dtype)
         for rows in _sorted_on_disk(unsorted):
             order.append(np.arange(len(records), len(records) + len(rows), dtype=np.int64))
             records.append(rows)
+        keys = records
     stops, terminated = records.beside("stops", np.int64), records.beside("terminated", bool)
     spans = cut_range(0, len(order), _BATCH_ROWS)
-    for span, (unordered, positions) in zip(spans, windows(records, order, spans), strict=True):
+    for span, (unordered, positions) in zip(spans, windows(keys, order, spans), strict=True):
         heads = core.gather(unordered, positions, EPISODE, REWARD)
         flagged = heads[: len(span), TERMINATED].view(np.float64) > 0
         ends = np.flatnonzero(_episode_ends(heads, flagged, layout))
@@ -111,7 +104,7 @@ def _episode_ends(heads: Records, terminated: Flags, layout: Layout) -> Flags:
         return heads[:-1, word] == heads[1:, word]
 
     same_episode = unchanged(EPISODE) & unchanged(EPISODE_CHECK)
-    faults: dict[type[BadPair], Flags] = {SameTime: unchanged(TIME)}
+    faults: dict[type[Fault], Flags] = {SameTime: unchanged(TIME)}
     if layout.episode:  # With no ids, the row after a termination starts the next episode.
         faults[AfterTermination] = terminated[: len(same_episode)]
     for fault, suspects in faults.items():

@@ -10,37 +10,17 @@ from numpy.typing import NDArray
 from lstd._native import core
 from lstd._types import Floats
 from lstd.tables import _cells
-from lstd.tables._cells import Clock
-from lstd.tables._layout import DateOrder, Decimal, Layout
+from lstd.tables._layout import Decimal
+from lstd.tables._schema import Schema
 from lstd.tables._sql import identifier, to_bytes, to_numpy
 from lstd.tables._table import Column, Table
 from lstd.tables._text import listed, shown
 
 _BATCH_ROWS = 1 << 14
-_FEW_STATES = 16
 _LARGEST = 1e100  # as in the estimators
 _NO_INTEGER = np.iinfo(np.int64).min
 _AN_ID = "an episode's id"
 _DATES = {"dmy": "15.01.2025", "mdy": "01/15/2025", "ymd": "25/01/15"}
-
-
-@dataclasses.dataclass(frozen=True)
-class Schema:
-    """What holds for every source of a log."""
-
-    layout: Layout
-    states: list[str]
-    clock: Clock | None = None
-    date_order: DateOrder | None = None  # None where all dates are ISO 8601
-
-    @property
-    def k(self) -> int:
-        return len(self.states) if self.layout.state else 1 + len(self.layout.features)
-
-    @property
-    def is_sparse(self) -> bool:
-        """Whether feature vectors are. With few states, dense ones are quicker."""
-        return len(self.states) > _FEW_STATES
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,7 @@ import dataclasses
 import glob
 import os
 import pathlib
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from lstd.tables._sql import arrow
@@ -48,7 +49,7 @@ def find_sources(log: Any) -> list[Source]:
     sources: list[Source] = []
     for i, item in enumerate(log if several else [log]):
         if isinstance(item, str | os.PathLike):
-            sources += [File(str(path), path.absolute()) for path in _files(os.fspath(item))]
+            sources += [File(str(path), path.absolute()) for path in files_named(os.fspath(item))]
         else:
             sources.append(Frame(f"frame {i}" if several else "the frame", _as_frame(item)))
     if not sources:
@@ -62,6 +63,11 @@ def find_sources(log: Any) -> list[Source]:
     return sources
 
 
+def name_of(sources: Sequence[Source]) -> str:
+    more = len(sources) - 1
+    return sources[0].name + (f" and {more} more" if more else "")
+
+
 def one_source(table: Any) -> Source:
     sources = find_sources(table)
     if len(sources) > 1:
@@ -69,15 +75,8 @@ def one_source(table: Any) -> Source:
     return sources[0]
 
 
-def refuse_to_overwrite(inputs: list[str], outputs: list[str | None]) -> None:
-    taken = {file.resolve() for name in inputs for file in _files(name)}
-    for output in filter(None, outputs):
-        if (target := pathlib.Path(output).resolve()) in taken:
-            raise ValueError(f"{output} is already an input or an output: choose another name")
-        taken.add(target)
-
-
-def _files(name: str) -> list[pathlib.Path]:
+def files_named(name: str) -> list[pathlib.Path]:
+    """The files that a path, folder or pattern stands for."""
     path = pathlib.Path(name)
     if path.is_file():
         return [path]
@@ -96,7 +95,7 @@ def _files(name: str) -> list[pathlib.Path]:
     matches = sorted(glob.glob(name))
     if not matches:
         raise FileNotFoundError(f"there is no file {name}")
-    return [file for match in matches for file in _files(match)]
+    return [file for match in matches for file in files_named(match)]
 
 
 def _as_frame(item: Any) -> Any:

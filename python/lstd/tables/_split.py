@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lstd._native import core
-from lstd.tables._reader import Schema, read_batches
+from lstd.tables._reader import read_batches
 from lstd.tables._records import Records, record_columns, record_type
+from lstd.tables._schema import Schema
 from lstd.tables._sql import session
 from lstd.tables._survey import Survey
 from lstd.tables._table import open_table

@@ -56,7 +56,7 @@ class MemorySpool:
 
     def __init__(self, dtype: DTypeLike) -> None:
         self.dtype = np.dtype(dtype)
-        self._pieces = [np.empty(0, dtype)]
+        self._pieces: list[NDArray[Any]] = []
 
     def __len__(self) -> int:
         return sum(map(len, self._pieces))
@@ -67,7 +67,7 @@ class MemorySpool:
     def view(self) -> NDArray[Any]:
         if len(self._pieces) > 1:
             self._pieces = [np.concatenate(self._pieces)]
-        return self._pieces[0]
+        return self._pieces[0] if self._pieces else np.empty(0, self.dtype)
 
     def beside(self, name: str, dtype: DTypeLike) -> "MemorySpool":
         return MemorySpool(dtype)

@@ -14,8 +14,8 @@ from lstd.evaluation.blocks import starts_among
 from lstd.evaluation.chunks import chunk_rows
 from lstd.features import OneHot
 from lstd.tables._partition import Partition, cut_range, windows
-from lstd.tables._reader import Schema
 from lstd.tables._records import REWARD
+from lstd.tables._schema import Schema
 
 
 class Steps(NamedTuple):

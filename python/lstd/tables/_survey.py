@@ -3,25 +3,21 @@
 Formats are settled from whole columns, never from a sample, and never by guessing.
 """
 
-import collections
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from lstd._checks import require_memory
 from lstd.tables import _cells
 from lstd.tables._cells import Clock
 from lstd.tables._layout import DATE_ORDERS, DateOrder, Decimal, Layout
 from lstd.tables._sources import Source
-from lstd.tables._sql import literal, session
+from lstd.tables._sql import session
 from lstd.tables._table import Column, Table, open_table
-from lstd.tables._text import fold, shown
+from lstd.tables._text import shown
 
 # One to three digits, a mark and three digits: 1,234 is a thousand to some and one to others.
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 
-# How many k × k matrices a fit holds at its peak, with four threads and λ to choose.
-_MATRICES = 64
 _FAR_TOO_MANY_STATES = 200_000
 
 
@@ -31,7 +27,7 @@ class Survey:
     n_rows: int
     can_seek: bool
     decimal: Decimal
-    labels: list[str]
+    visits: dict[str, int]  # the number of rows with each state label
     clock: Clock | None
     # How many dates each order can read, and the first date that two orders read differently.
     # Both are empty if no date needs an order.
@@ -39,9 +35,9 @@ class Survey:
     two_readings: dict[frozenset[DateOrder], str]
 
 
-def survey(sources: Sequence[Source], layout: Layout) -> list[Survey]:
+def survey(sources: Sequence[Source], layout: Layout, threads: int) -> list[Survey]:
     surveys = []
-    with session() as opened:
+    with session(threads) as opened:
         for source in sources:
             with open_table(opened, source, layout.columns) as table:
                 surveys.append(_survey(source, table, layout))
@@ -51,33 +47,51 @@ def survey(sources: Sequence[Source], layout: Layout) -> list[Survey]:
 def _survey(source: Source, table: Table, layout: Layout) -> Survey:
     for name in layout.columns:
         table[name]  # Raises if it is missing.
-    n_rows, decimal = count_and_decimal(table, layout)
-    labels = []
-    if layout.state:
-        column = table[layout.state]
-        query = f"SELECT DISTINCT {_cells.label(column)} AS label FROM {_distinct(table, column)}"
-        found = table.session.rows(f"{query} WHERE label IS NOT NULL LIMIT {_FAR_TOO_MANY_STATES}")
-        labels = [label for (label,) in found]
-    found_survey = Survey(source, n_rows, table.can_seek, decimal, labels, None, {}, {})
-    if not (layout.time and n_rows):
-        return found_survey
-    return _with_times(found_survey, table, table[layout.time])
+    state, time = (table[name] if name else None for name in (layout.state, layout.time))
+    clock = time and _cells.native_clock(time)
+    # Text is slow to scan, so one scan gathers all that the queries below ask about.
+    keys = dict.fromkeys(column.sql for column in (state, None if clock else time) if column)
+    digest = table.select([*keys, "count(*) AS n", f"{_doubt(table, layout)} AS doubt"])
+    table.session.db.execute(f"CREATE OR REPLACE TEMP TABLE digest AS {digest} GROUP BY ALL")
+    [(n_rows, in_doubt)] = table.session.rows("SELECT sum(n), bool_or(doubt) FROM digest")
+    decimal = layout.decimal or (_decimal_by_vote(table, layout) if in_doubt else "point")
+    visits = _visits(table, state) if state else {}
+    found = Survey(source, n_rows or 0, table.can_seek, decimal, visits, None, {}, {})
+    if not (time and n_rows):
+        return found
+    return dataclasses.replace(found, clock=clock) if clock else _with_times(found, table, time)
 
 
-def _distinct(table: Table, column: Column) -> str:
-    return f"(SELECT DISTINCT {column.sql} FROM {table.scan})"
+def _visits(table: Table, column: Column) -> dict[str, int]:
+    cells = f"SELECT {column.sql}, sum(n) AS n FROM digest GROUP BY ALL"
+    labels = f"SELECT {_cells.label(column)} AS label, sum(n) FROM ({cells})"
+    query = f"{labels} WHERE label IS NOT NULL GROUP BY ALL LIMIT {_FAR_TOO_MANY_STATES}"
+    return dict(table.session.rows(query))
 
 
-def count_and_decimal(table: Table, layout: Layout) -> tuple[int, Decimal]:
-    """The number of rows, and the decimal mark that the numbers in them use."""
-    columns = [c for name in layout.numbers if _cells.is_text(c := table[name])]
+def decimal_mark(table: Table, layout: Layout) -> Decimal:
+    """The one that the table's numbers use, for a table that needs no other survey."""
+    if layout.decimal:
+        return layout.decimal
+    [(in_doubt, _)] = table.session.rows(table.select([_doubt(table, layout), "count(*)"]))
+    return _decimal_by_vote(table, layout) if in_doubt else "point"
+
+
+def _numbers_in_text(table: Table, layout: Layout) -> list[Column]:
+    return [column for name in layout.numbers if _cells.is_text(column := table[name])]
+
+
+def _doubt(table: Table, layout: Layout) -> str:
+    """An aggregate: whether any number may have something other than a decimal point."""
     # Where semicolons separate cells, a point may well separate thousands.
     marks = ",." if table.delimiter == ";" else ","
+    columns = _numbers_in_text(table, layout)
     doubts = [f"contains({c.sql}::VARCHAR, '{mark}')" for c in columns for mark in marks]
-    doubt = f"bool_or({' OR '.join(doubts) or 'false'})"
-    [(n_rows, in_doubt)] = table.session.rows(table.select(["count(*)", doubt]))
-    if layout.decimal or not in_doubt:
-        return n_rows, layout.decimal or "point"
+    return f"bool_or({' OR '.join(doubts)})" if doubts else "false"
+
+
+def _decimal_by_vote(table: Table, layout: Layout) -> Decimal:
+    columns = _numbers_in_text(table, layout)
 
     def votes(mark: Decimal, other: Decimal) -> str:
         return " + ".join(
@@ -99,19 +113,17 @@ def count_and_decimal(table: Table, layout: Layout) -> tuple[int, Decimal]:
             f"{table.place(row, column)}: {shown(table.cell(row, column))} could have a decimal "
             "mark or a separator of thousands. Say which with --decimal point or --decimal comma"
         )
-    return n_rows, "comma" if comma > point else "point"
+    return "comma" if comma > point else "point"
 
 
 def _with_times(found: Survey, table: Table, column: Column) -> Survey:
-    if clock := _cells.native_clock(column):
-        return dataclasses.replace(found, clock=clock)
-    distinct = _distinct(table, column)
+    """`found`, with the kind of time that a column of text holds."""
+    distinct = f"(SELECT DISTINCT {column.sql} FROM digest)"
     # The usual cases first: just planning the query below takes longer than reading a small file.
     usual: dict[Clock, str] = {"date": _cells.iso_date(column), "integer": _cells.integer(column)}
     tests = ", ".join(f"count({sql}) = count(*)" for sql in usual.values())
-    for clock in itertools.compress(
-        usual, table.session.rows(f"SELECT {tests} FROM {distinct}")[0]
-    ):
+    [passed] = table.session.rows(f"SELECT {tests} FROM {distinct}")
+    for clock in itertools.compress(usual, passed):
         return dataclasses.replace(found, clock=clock)
     readings = [f"{_cells.date(column, order)} AS {order}" for order in DATE_ORDERS]
     readings += [f"{_cells.integer(column)} AS whole", f"{_cells.text(column)} AS cell"]
@@ -132,81 +144,3 @@ def _with_times(found: Survey, table: Table, column: Column) -> Survey:
         readable=dict(zip(DATE_ORDERS, n_dates, strict=True)),
         two_readings={frozenset(p): cell for p, cell in zip(pairs, examples, strict=True) if cell},
     )
-
-
-def common_clock(surveys: Sequence[Survey], layout: Layout) -> Clock | None:
-    """The one kind of time that holds those of all the sources."""
-    kinds = {s.clock: s.source.name for s in surveys if s.clock}
-    dates = [name for kind, name in kinds.items() if kind in ("date", "nanosecond")]
-    numbers = [name for kind, name in kinds.items() if kind in ("integer", "real")]
-    if dates and numbers:
-        raise ValueError(
-            f"column {shown(layout.time)} holds numbers in {numbers[0]} but not in {dates[0]}, "
-            "so their rows cannot be put in order"
-        )
-    if len(kinds) > 1:
-        return "date" if dates else "real"
-    return next(iter(kinds), None)
-
-
-def common_date_order(surveys: Sequence[Survey], layout: Layout) -> DateOrder:
-    """The order that reads the most dates. One file of a daily export can settle it for all."""
-    if layout.date_order or not layout.time:
-        return layout.date_order or "dmy"
-    readable = collections.Counter(dict.fromkeys(DATE_ORDERS, 0))
-    for found in surveys:
-        readable.update(found.readable)
-    best = [order for order, n in readable.items() if n == max(readable.values())]
-    for found in surveys:
-        for orders, cell in found.two_readings.items():
-            if orders.issubset(best):
-                options = " or ".join(f"--date-order {order}" for order in best)
-                raise ValueError(
-                    f"{_place_of(found.source, layout, layout.time, cell)}: {shown(cell)} can be "
-                    f"read as more than one date, and no other row settles it. Give {options}"
-                )
-    return best[0]
-
-
-def common_states(surveys: Sequence[Survey], layout: Layout) -> list[str]:
-    """Every state's label, numbers first and in their own order."""
-    if not layout.state:
-        return []
-    source_of: dict[str, Source] = {}
-    for found in surveys:
-        for label in found.labels:
-            source_of.setdefault(label, found.source)
-        require_memory(
-            8 * _MATRICES * len(source_of) ** 2,
-            f"{found.source.name}, column {shown(layout.state)}: too many states. Group them, or "
-            f"use --features for measurements. Even the first {len(source_of):,}",
-        )
-    states = sorted(source_of, key=_natural_order)
-    for twins in _twins(states):
-        first, second = (
-            f"{shown(label)} ({_place_of(source_of[label], layout, layout.state, label)})"
-            for label in twins
-        )
-        raise ValueError(
-            f"the states {first} and {second} differ only by case, spacing or the like. "
-            "Spell them alike if they are one state, or rename one if not"
-        )
-    return states
-
-
-def _natural_order(label: str) -> tuple[float, str]:
-    return int(label) if label.removeprefix("-").isdecimal() else float("inf"), label
-
-
-def _twins(labels: Iterable[str]) -> Iterable[tuple[str, str]]:
-    seen: dict[str, str] = {}
-    for label in labels:
-        stem = fold(label).strip('"').removesuffix(".0").removesuffix(".")
-        if seen.setdefault(stem, label) != label:
-            yield seen[stem], label
-
-
-def _place_of(source: Source, layout: Layout, name: str, cell: str) -> str:
-    with session() as opened, open_table(opened, source, layout.columns) as table:
-        column = table[name]
-        return table.place(table.first_row(f"{_cells.label(column)} = {literal(cell)}"), column)

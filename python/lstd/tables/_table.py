@@ -16,7 +16,7 @@ from typing import Any
 from lstd._extras import require
 from lstd.tables import _delimited
 from lstd.tables._sources import File, Frame, Source, format_of
-from lstd.tables._sql import Session, arrow, duckdb, literal
+from lstd.tables._sql import Session, arrow, duckdb, literal, session
 from lstd.tables._text import fold, listed, shown
 
 _JSON_TYPES_KEPT = ("BOOLEAN", "BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
@@ -87,17 +87,31 @@ def open_table(session: Session, source: Source, wanted: Sequence[str]) -> Itera
             table = opener(session, source, wanted)
         yield table
     except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{source.name} is not UTF-8 text ({error.reason}). Save it as CSV in UTF-8; "
-            "a Parquet file's name must end in .parquet"
-        ) from error
+        raise _not_utf8(source, error) from error
     except (duckdb.Error, arrow.ArrowException, OSError) as error:
         if table and isinstance(error, OSError):  # the caller's, in writing
             raise
         if table and table.lines:
-            collections.deque(table.lines(), maxlen=0)  # Raises a better message, if it can.
+            try:
+                collections.deque(table.lines(), maxlen=0)  # Raises a better message, if it can.
+            except UnicodeDecodeError as cause:
+                raise _not_utf8(source, cause) from cause
         reason = str(error).strip().split("\n\nPossible")[0].split("\nPossible")[0]
         raise ValueError(f"cannot read {source.name}: {reason}") from error
+
+
+def _not_utf8(source: Source, error: UnicodeDecodeError) -> ValueError:
+    return ValueError(
+        f"{source.name} is not UTF-8 text ({error.reason}). Save it as CSV in UTF-8; "
+        "a Parquet file's name must end in .parquet"
+    )
+
+
+@contextlib.contextmanager
+def open_alone(source: Source, wanted: Sequence[str]) -> Iterator[Table]:
+    """`open_table`, in a session of its own."""
+    with session() as opened, open_table(opened, source, wanted) as table:
+        yield table
 
 
 def _open_frame(session: Session, frame: Frame) -> Table:
@@ -147,14 +161,16 @@ def _open_jsonl(session: Session, file: File, wanted: Sequence[str]) -> Table:
 
 def _open_delimited(session: Session, file: File, wanted: Sequence[str]) -> Table:
     header = _delimited.find_header(file.path, file.name, wanted)
-    copy = session.scratch / "rows.csv"
-    _delimited.copy_rows(file.path, header, copy)
+    rows, skip = file.path, header.n_lines
+    if not _delimited.is_tidy(file.path, header):
+        rows, skip = session.scratch / "rows.csv", 0
+        _delimited.copy_rows(file.path, header, rows)
     types = {f"c{i}": "VARCHAR" for i in range(len(header.names))}
     filled = " OR ".join(f"regexp_matches({column}, '[^\\s\\pZ]')" for column in types)
     scan = (
-        f"(FROM read_csv({_path(copy)}, hive_partitioning=false, auto_detect=false, header=false, "
-        f"delim={literal(header.delimiter)}, quote='\"', escape='\"', columns={_struct(types)}) "
-        f"WHERE {filled})"
+        f"(FROM read_csv({_path(rows)}, hive_partitioning=false, auto_detect=false, header=false, "
+        f"delim={literal(header.delimiter)}, quote='\"', escape='\"', skip={skip}, "
+        f"columns={_struct(types)}) WHERE {filled})"
     )
 
     def lines() -> Iterator[int]:

@@ -51,6 +51,13 @@ inline std::array<Word, 2> episode_key(std::string_view id) {
   return {hash(0xBF58476D1CE4E5B9), hash(0x94D049BB133111EB) | 1};
 }
 
+inline constexpr Index kWordsInALine = 8;
+
+LSTD_INLINE void prefetch_words(const Word* first, Index count) {
+  for (Index j = 0; j < count; j += kWordsInALine) detail::prefetch(first, j);
+  detail::prefetch(first, count - 1);
+}
+
 // Which of `parts` equal ranges of all words holds `word`. There are fewer than 2³² parts.
 inline Index range_of(Word word, Index parts) {
   return static_cast<Index>(((word >> 32) * static_cast<Word>(parts)) >> 32);
@@ -61,11 +68,23 @@ inline Index range_of(Word word, Index parts) {
 inline Index deal(const std::vector<const Word*>& columns, Index start, Index stop,
                   Records<Word> hands, std::int64_t* held, Index n_hands) {
   const Index capacity = hands.count / n_hands;
-  for (Index row = start; row < stop; ++row) {
-    const Index hand = range_of(columns[0][row], n_hands);
-    if (held[hand] == capacity) return row;
-    Word* to = hands[hand * capacity + held[hand]++];
-    for (const Word* column : columns) *to++ = column[row];
+  // A few rows go a column at a time, since the columns may all fall in the same cache sets.
+  constexpr Index kRun = 32;
+  detail::Array<Word*, kRun> places;
+  for (Index row = start; row < stop; row += kRun) {
+    Index count = 0;
+    for (; count < std::min(kRun, stop - row); ++count) {
+      const Index hand = range_of(columns[0][row + count], n_hands);
+      if (held[hand] == capacity) break;
+      places[count] = hands[hand * capacity + held[hand]++];
+      prefetch_words(places[count] + hands.width, hands.width);
+    }
+    for (Index j = 0; j < hands.width; ++j) {
+      const Word* from = columns.data()[j] + row;
+      for (Index i = 0; i < kRun; i += kWordsInALine) detail::prefetch(from, kRun + i);
+      for (Index i = 0; i < count; ++i) places[i][j] = from[i];
+    }
+    if (count < kRun) return row + count;
   }
   return stop;
 }
@@ -109,11 +128,8 @@ inline void sort_positions(Records<const Word> records, std::int64_t* order) {
 inline void gather(Records<const Word> records, const std::int64_t* positions, Index first,
                    Records<Word> to) {
   constexpr Index kRowsAhead = 16;
-  constexpr Index kWordsInALine = 8;
   for (Index i = 0; i < to.count; ++i) {
-    const Word* soon = records[positions[std::min(i + kRowsAhead, to.count - 1)]] + first;
-    for (Index j = 0; j < to.width; j += kWordsInALine) detail::prefetch(soon + j);
-    detail::prefetch(soon + to.width - 1);
+    prefetch_words(records[positions[std::min(i + kRowsAhead, to.count - 1)]] + first, to.width);
     std::copy_n(records[positions[i]] + first, to.width, to[i]);
   }
 }
