@@ -46,6 +46,13 @@ Words episode_keys(const Positions& offsets, const Contiguous<std::uint8_t>& byt
   return keys;
 }
 
+bool all_within(const std::vector<Contiguous<double>>& columns, double limit) {
+  const py::gil_scoped_release release;
+  return std::all_of(columns.begin(), columns.end(), [=](const Contiguous<double>& column) {
+    return batch::all_within(column.data(), column.size(), limit);
+  });
+}
+
 Index deal(const std::vector<Words>& columns, Index start, Words& hands, Positions& held) {
   require(hands.ndim() == 3 && hands.size() > 0 && hands.shape(0) == held.size() &&
               hands.shape(2) == static_cast<Index>(columns.size()),
@@ -94,6 +101,7 @@ Words gather(const Words& words, const Positions& positions, Index first, Index 
 void bind_records(py::module_& module) {
   const auto as_given = [](const char* name) { return py::arg(name).noconvert(); };
   module.def("episode_keys", &episode_keys, as_given("offsets"), as_given("bytes"));
+  module.def("all_within", &all_within, as_given("columns"), py::arg("limit"));
   module.def("deal", &deal, as_given("columns"), py::arg("start"), as_given("hands"),
              as_given("held"));
   module.def("sort_positions", &sort_positions, as_given("records"));

@@ -2,7 +2,8 @@
 
 A log goes through these modules in turn:
 
-    _sources, _table, _delimited   find the files and frames, and open each in DuckDB
+    _sources, _table               find the files and frames, and open each in DuckDB
+    _delimited, _parquet           what those two formats need besides
     _survey, _schema               states, and how numbers and dates are written
     _cells, _reader, _records      cells to checked columns, and those to records
     _split, _partition, _spool     records dealt out by episode, and sorted

@@ -41,24 +41,30 @@ def number(column: Column, decimal: Decimal) -> str:
     shape = literal(_NUMBER.format(thousands=other + _GROUP, mark=mark))
     digits = f"replace(translate({cell}, {literal(other + _GROUP)}, ''), ',', '.')"
     grouped = f"CASE WHEN regexp_full_match({cell}, {shape}) THEN TRY_CAST({digits} AS DOUBLE) END"
-    # The usual cell has no separator of thousands, and skips the pattern.
     plain = f"{column.sql}::VARCHAR"
     if decimal == "comma":
         plain = f"CASE WHEN NOT contains({plain}, '.') THEN replace({plain}, ',', '.') END"
-    return f"coalesce(TRY_CAST({plain} AS DOUBLE), {grouped})"
+    return _usually(column, f"TRY_CAST({plain} AS DOUBLE)", grouped)
 
 
 def flag(column: Column, decimal: Decimal) -> str:
     """1 or 0."""
-    value = number(column, decimal)
-    if is_text(column):
-        value = f"coalesce(TRY_CAST({text(column)} AS BOOLEAN)::DOUBLE, {value})"
-    return f"CASE {value} WHEN 1 THEN 1 WHEN 0 THEN 0 END::DOUBLE"
+    as_number = f"CASE {number(column, decimal)} WHEN 1 THEN 1 WHEN 0 THEN 0 END::DOUBLE"
+    if not is_text(column):
+        return as_number
+    padded = f"coalesce(TRY_CAST({text(column)} AS BOOLEAN)::DOUBLE, {as_number})"
+    return _usually(column, f"TRY_CAST({column.sql}::VARCHAR AS BOOLEAN)::DOUBLE", padded)
 
 
 def feature(column: Column, decimal: Decimal) -> str:
     value = number(column, decimal)
-    return f"coalesce({value}, {flag(column, decimal)})" if is_text(column) else value
+    return _usually(column, value, flag(column, decimal)) if is_text(column) else value
+
+
+def _usually(column: Column, quick: str, otherwise: str) -> str:
+    """`otherwise` is run only on the cells for which `quick` is NULL."""
+    # Without the CASE, DuckDB works out the parts that `otherwise` repeats for every row.
+    return f"coalesce({quick}, CASE WHEN {column.sql} IS NOT NULL THEN {otherwise} END)"
 
 
 def label(column: Column) -> str:
@@ -101,10 +107,11 @@ def integer(column: Column) -> str:
 
 
 def iso_date(column: Column) -> str:
-    cell = text(column)
-    return (
-        f"CASE WHEN regexp_matches({cell}, '^\\d{{4}}-') THEN TRY_CAST({cell} AS TIMESTAMPTZ) END"
-    )
+    def parsed(cell: str) -> str:
+        year_first = f"regexp_matches({cell}, '^\\d{{4}}-')"
+        return f"CASE WHEN {year_first} THEN TRY_CAST({cell} AS TIMESTAMPTZ) END"
+
+    return _usually(column, parsed(f"{column.sql}::VARCHAR"), parsed(text(column)))
 
 
 def date(column: Column, order: DateOrder) -> str:

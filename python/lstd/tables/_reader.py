@@ -12,11 +12,10 @@ from lstd._types import Floats
 from lstd.tables import _cells
 from lstd.tables._layout import Decimal
 from lstd.tables._schema import Schema
-from lstd.tables._sql import identifier, to_bytes, to_numpy
+from lstd.tables._sql import to_bytes, to_numpy
 from lstd.tables._table import Column, Table
 from lstd.tables._text import listed, shown
 
-_BATCH_ROWS = 1 << 14
 _LARGEST = 1e100  # as in the estimators
 _NO_INTEGER = np.iinfo(np.int64).min
 _AN_ID = "an episode's id"
@@ -41,11 +40,16 @@ class _Field:
     column: Column
     sql: str
     expected: str
-    is_integer: bool = False
+    dtype: type = np.float64
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is just the column's number."""
+        return not _cells.is_text(self.column) and self.sql == _cells.number(self.column, "point")
 
     @property
     def without_nulls(self) -> str:
-        if self.is_integer:
+        if self.dtype is np.int64:
             return f"coalesce({self.sql}, {_NO_INTEGER})::BIGINT"
         return f"coalesce({self.sql}, 'nan'::DOUBLE)"
 
@@ -56,22 +60,23 @@ def read_batches(
     """All rows, or some if the table can seek. Raises at the first bad cell."""
     layout = schema.layout
     fields = _fields(table, schema, decimal)
-    selected = [f"{field.without_nulls} AS {identifier(name)}" for name, field in fields.items()]
+    floats = table.parquet.floats if table.parquet else set()
+    unparsed = {
+        key: f.column.name for key, f in fields.items() if f.is_plain and f.column.name in floats
+    }
+    selected = {key: field.without_nulls for key, field in fields.items() if key not in unparsed}
     if layout.state:
-        selected.append(f"{_cells.label(table[layout.state])} AS state")
+        selected["state"] = _cells.label(table[layout.state])
     ids = table[layout.episode] if layout.episode and "episode" not in fields else None
     if ids:
-        selected.append(f"coalesce({_cells.label(ids)}, '') AS id")
-    query = table.select(selected)
-    if rows:
-        query += f" WHERE file_row_number >= {rows.start} AND file_row_number < {rows.stop}"
+        selected["id"] = f"coalesce({_cells.label(ids)}, '')"
     start = rows.start if rows else 0
     index_of = {label: i for i, label in enumerate(schema.states)}
 
-    batches = table.session.batches(query, _BATCH_ROWS)
+    batches = table.batches(selected, unparsed, rows)
     for batch in batches:
-        values = {name: to_numpy(batch[name]) for name in fields}
-        faults = [_first_fault(fields[name], values[name]) for name in fields]
+        values = {key: to_numpy(batch[key], field.dtype) for key, field in fields.items()}
+        faults = _first_faults(fields, values)
         x = [values[f"x{i}"] for i in range(len(layout.features))]
         if layout.state:
             x = [_state_indices(batch["state"], index_of)]
@@ -88,7 +93,7 @@ def read_batches(
             raise _bad_cell(table, start + row, field)
         others = "reward", "terminated", "episode", "episode_check", "time"
         yield Batch(start, x, *map(values.get, others))
-        start += len(batch)
+        start += len(x[0])
 
 
 def _fields(table: Table, schema: Schema, decimal: Decimal) -> dict[str, _Field]:
@@ -105,7 +110,7 @@ def _fields(table: Table, schema: Schema, decimal: Decimal) -> dict[str, _Field]
     if layout.terminated:
         add("terminated", layout.terminated, _cells.flag, "true or false, yes or no, 1 or 0")
     if layout.episode and _cells.is_integer(column := table[layout.episode]):
-        fields["episode"] = _Field(column, column.sql, _AN_ID, is_integer=True)
+        fields["episode"] = _Field(column, column.sql, _AN_ID, np.int64)
     if layout.time and schema.clock:
         column = table[layout.time]
         sql = _cells.time(column, schema.clock, decimal, schema.date_order)
@@ -113,7 +118,9 @@ def _fields(table: Table, schema: Schema, decimal: Decimal) -> dict[str, _Field]
             f"a date such as 2025-01-15, {_DATES[schema.date_order or 'dmy']} or 15 Jan 2025 09:30"
         )
         expected = "a number, as in other rows" if schema.clock in ("integer", "real") else a_date
-        fields["time"] = _Field(column, sql, expected, schema.clock != "real")
+        fields["time"] = _Field(
+            column, sql, expected, np.float64 if schema.clock == "real" else np.int64
+        )
     return fields
 
 
@@ -121,15 +128,18 @@ def _state_indices(labels: Any, index_of: dict[str, int]) -> Floats:
     """-1 where the label is missing or unknown."""
     encoded = labels.dictionary_encode(null_encoding="encode")
     found = [index_of.get(label, -1) for label in encoded.dictionary.to_pylist()]
-    return np.array(found, np.float64).take(to_numpy(encoded.indices))
+    return np.array(found, np.float64).take(to_numpy(encoded.indices, np.intp))
 
 
-def _first_fault(field: _Field, values: NDArray[Any]) -> tuple[int, _Field] | None:
-    if field.is_integer:
-        return _first(values == _NO_INTEGER, field)
-    if values.min() >= -_LARGEST and values.max() <= _LARGEST:
-        return None
-    return _first(~(np.abs(values) <= _LARGEST), field)
+def _first_faults(
+    fields: dict[str, _Field], values: dict[str, NDArray[Any]]
+) -> list[tuple[int, _Field] | None]:
+    reals = [key for key, field in fields.items() if field.dtype is np.float64]
+    # One call usually clears them all, where NumPy's many would keep threads queuing for the GIL.
+    suspects = [] if core.all_within([values[key] for key in reals], _LARGEST) else reals
+    faults = [_first(~(np.abs(values[key]) <= _LARGEST), fields[key]) for key in suspects]
+    integers = [key for key in fields if key not in reals]
+    return faults + [_first(values[key] == _NO_INTEGER, fields[key]) for key in integers]
 
 
 def _first(is_bad: NDArray[np.bool_], field: _Field) -> tuple[int, _Field] | None:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import pathlib
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,19 @@ def session(threads: int = 1) -> Iterator[Session]:
             yield Session(db, pathlib.Path(scratch))
 
 
+def side_by_side(streams: Sequence[Iterator[Any]]) -> Iterator[list[Any]]:
+    """Record batches from streams of the same rows, cut so that each list has equally long ones."""
+    waiting: list[Any] = [()] * len(streams)
+    while True:
+        waiting = [
+            batch or next(filter(len, s), ()) for batch, s in zip(waiting, streams, strict=True)
+        ]
+        if not (n_rows := min(map(len, waiting))):
+            return
+        yield [batch[:n_rows] for batch in waiting]
+        waiting = [batch[n_rows:] for batch in waiting]
+
+
 def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
@@ -70,9 +83,10 @@ def identifier(name: str) -> str:
 # Arrow's usual conversions import pandas, which takes longer than fitting a small log.
 
 
-def to_numpy(column: Any) -> NDArray[Any]:
-    """A view of an Arrow column of numbers that has no nulls."""
-    return np.from_dlpack(column)
+def to_numpy(column: Any, dtype: type) -> NDArray[Any]:
+    """An Arrow column of numbers, as a view if it can be. Only floats may be null, and give NaN."""
+    values = column.to_numpy(zero_copy_only=False) if column.null_count else np.from_dlpack(column)
+    return np.asarray(values, dtype)
 
 
 def to_bytes(column: Any) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:

@@ -10,15 +10,16 @@ import glob
 import itertools
 import json
 import pathlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
-from lstd._extras import require
 from lstd.tables import _delimited
+from lstd.tables._parquet import ParquetFile
 from lstd.tables._sources import File, Frame, Source, format_of
-from lstd.tables._sql import Session, arrow, duckdb, literal, session
+from lstd.tables._sql import Session, arrow, duckdb, identifier, literal, session, side_by_side
 from lstd.tables._text import fold, listed, shown
 
+_BATCH_ROWS = 1 << 15
 _JSON_TYPES_KEPT = ("BOOLEAN", "BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
 
 
@@ -38,12 +39,16 @@ class Table:
     delimiter: str | None = None
     # Where each row is in a text file.
     lines: Callable[[], Iterator[int]] | None = None
-    # Only Parquet can start in the middle.
-    can_seek: bool = False
+    parquet: ParquetFile | None = None
 
     def __post_init__(self) -> None:
         types = self.session.db.sql(f"FROM {self.scan}").types
         self.columns = [Column(name, f"c{i}", str(types[i])) for i, name in enumerate(self.names)]
+
+    @property
+    def can_seek(self) -> bool:
+        """Only Parquet can start in the middle, and not if a column hides DuckDB's row numbers."""
+        return bool(self.parquet) and "file_row_number" not in map(str.lower, self.names)
 
     def __getitem__(self, name: str) -> Column:
         """The column of that name or, failing that, of that name in another case or spacing."""
@@ -57,6 +62,26 @@ class Table:
 
     def select(self, expressions: Sequence[str]) -> str:
         return f"SELECT {', '.join(expressions)} FROM {self.scan}"
+
+    def batches(
+        self, expressions: dict[str, str], floats: dict[str, str], rows: range | None
+    ) -> Generator[dict[str, Any], None, None]:
+        """Arrow columns by key: of SQL `expressions`, and of the Parquet `floats` that are named.
+
+        They cover all rows, or `rows` if the table can seek.
+        """
+        query = self.select([f"{sql} AS {identifier(key)}" for key, sql in expressions.items()])
+        if rows:
+            query += f" WHERE file_row_number >= {rows.start} AND file_row_number < {rows.stop}"
+        streams = [self.session.batches(query, _BATCH_ROWS)] if expressions else []
+        if self.parquet and floats:
+            streams.append(self.parquet.batches(list(set(floats.values())), rows, _BATCH_ROWS))
+        with contextlib.ExitStack() as stack:
+            for stream in streams:
+                stack.callback(stream.close)
+            for parts in side_by_side(streams):
+                computed = {key: parts[0][key] for key in expressions}
+                yield computed | {key: parts[-1][name] for key, name in floats.items()}
 
     def cell(self, row: int, column: Column) -> Any:
         query = f"{self.select([column.sql + '::VARCHAR'])} LIMIT 1 OFFSET {row}"
@@ -124,8 +149,8 @@ def _open_frame(session: Session, frame: Frame) -> Table:
 
 
 def _open_parquet(session: Session, file: File, wanted: Sequence[str]) -> Table:
-    # DuckDB would rename columns that differ only by case.
-    names = require("pyarrow.parquet", "tables").ParquetFile(file.path).schema_arrow.names
+    parquet = ParquetFile(file.path)
+    names = parquet.names  # DuckDB would rename columns that differ only by case.
     scan = f"read_parquet({_path(file.path)}, hive_partitioning=false)"
     # A log partitioned by a column has it in the folder names only, as in date=2025-01-15/.
     folders = dict(part.split("=", 1) for part in file.path.parent.parts if "=" in part)
@@ -133,9 +158,8 @@ def _open_parquet(session: Session, file: File, wanted: Sequence[str]) -> Table:
     extra = {name: value for name, value in folders.items() if fold(name) in missing}
     cells = [f"#{i + 1}" for i in range(len(names))] + [_folder_value(v) for v in extra.values()]
     scan = f"(SELECT {', '.join(cells)}, file_row_number FROM {scan})"
-    can_seek = "file_row_number" not in map(str.lower, names)  # A column can hide DuckDB's own.
     names = [*names, *extra]
-    return Table(session, file.name, names, _aliased(scan, names), can_seek=can_seek)
+    return Table(session, file.name, names, _aliased(scan, names), parquet=parquet)
 
 
 def _folder_value(text: str) -> str:

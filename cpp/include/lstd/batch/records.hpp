@@ -58,6 +58,15 @@ LSTD_INLINE void prefetch_words(const Word* first, Index count) {
   detail::prefetch(first, count - 1);
 }
 
+// Whether no value exceeds `limit` in size, or is NaN.
+inline bool all_within(const double* values, Index count, double limit) {
+  using namespace detail;
+  bool within = true;
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) within &= all_at_most(abs(load(values + i)), limit);
+  return within && all_at_most(abs(load_first(values + i, count - i)), limit);
+}
+
 // Which of `parts` equal ranges of all words holds `word`. There are fewer than 2³² parts.
 inline Index range_of(Word word, Index parts) {
   return static_cast<Index>(((word >> 32) * static_cast<Word>(parts)) >> 32);
