@@ -1,4 +1,4 @@
-"""`lstd fit` on a large Parquet log, against a pandas-and-numba script.
+"""`lstd fit` on large and small logs, against pandas scripts.
 
 `python bench/logs.py 1e7 1e8` shows growth with the rows. That takes minutes and 40 GB of disk.
 """
@@ -15,9 +15,20 @@ import tempfile
 
 import numpy as np
 
-N_ROWS, EPISODE_ROWS, GAMMA, LAM = 10_000_000, 20, 0.95, 0.8
+EPISODE_ROWS, GAMMA, LAM = 20, 0.95, 0.8
 FEATURES = [f"f{i}" for i in range(20)]
-BASELINE = pathlib.Path(__file__).with_name("logs_baseline.py")
+BENCH = pathlib.Path(__file__).parent
+SCRIPTS = {
+    "plain": (BENCH / "logs_baseline.py", "plain"),
+    "tuned": (BENCH / "logs_baseline.py", "tuned"),
+    "NumPy": (BENCH / "logs_small_baseline.py",),
+}
+# The format, the rows, the scripts to race, and the speed-up that is the goal.
+LOGS = [
+    ("Parquet", 10_000_000, ["plain", "tuned"], 2),
+    ("CSV", 1_000_000, ["tuned"], 1),
+    ("CSV", 100, ["NumPy"], 1),
+]
 
 
 def write_log(path, n_rows):
@@ -35,7 +46,7 @@ def write_log(path, n_rows):
     # In another process, since children start with this one's peak memory as their own.
     script = (
         "import duckdb, sys; duckdb.execute('SET enable_progress_bar = false'); "
-        "duckdb.sql(sys.argv[1]).write_parquet(sys.argv[2])"
+        f"duckdb.sql(sys.argv[1]).write_{path.suffix[1:]}(sys.argv[2])"
     )
     subprocess.run([sys.executable, "-c", script, query, path], check=True)
 
@@ -55,31 +66,31 @@ def fit(path):
     return [weight["value"] for weight in result["weights"].values()], memory
 
 
-def speed(log):
-    contenders = {
-        f"{version} script": functools.partial(run, BASELINE, version, log, GAMMA, LAM)
-        for version in ("plain", "tuned")
-    }
-    seconds, answers = harness.race({"`lstd fit`": functools.partial(fit, log), **contenders})
-    ours, (weights, memory) = seconds["`lstd fit`"], answers["`lstd fit`"]
-    rows = [("`lstd fit`", f"{ours:.2f}", f"{memory:,.0f}", "under 1,024 MiB", "")]
-    for name in contenders:
-        np.testing.assert_allclose(weights, answers[name][0], rtol=1e-6, atol=1e-9)
-        ratio = f"{seconds[name] / ours:.1f}×"
-        rows.append((name, f"{seconds[name]:.2f}", f"{answers[name][1]:,.0f}", "2×", ratio))
-    return harness.table([f"{N_ROWS:,} rows", "seconds", "peak MiB", "goal", "result"], rows)
+def speed(form, n_rows, scripts, goal):
+    """A row of the table for each script."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(log := pathlib.Path(folder, f"log.{form.lower()}"), n_rows)
+        theirs = {name: functools.partial(run, *SCRIPTS[name], log, GAMMA, LAM) for name in scripts}
+        seconds, answers = harness.race({"lstd": functools.partial(fit, log), **theirs})
+    for name in scripts:
+        np.testing.assert_allclose(answers["lstd"][0], answers[name][0], rtol=1e-6, atol=1e-9)
+        ours, other = (
+            f"{seconds[who]:.2f} s, {answers[who][1]:,.0f} MiB" for who in ("lstd", name)
+        )
+        result = harness.verdict(seconds[name] / seconds["lstd"], goal)
+        yield f"{n_rows:,} rows of {form}", ours, name, other, f"{goal}×", result
 
 
 def report() -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        write_log(log := pathlib.Path(folder, "log.parquet"), N_ROWS)
-        return (
-            f"A Parquet log with 20 features, sorted by time, at λ = {LAM}; whole processes are "
-            "timed. The scripts (pandas, then parallel numba and BLAS, compiled beforehand) give "
-            "the same weights, with no intervals and no checks. The plain one sorts with "
-            "`sort_values`; the tuned one sorts a packed key and leaves the rows in place.\n\n"
-            + speed(log)
-        )
+    header = "log", "`lstd fit`", "script", "its time and peak memory", "goal", "speed-up"
+    return (
+        f"Logs with 20 features, sorted by time, at λ = {LAM}; whole processes are timed, so the "
+        "last line is start-up. The scripts give the same weights, with no intervals and no "
+        "checks. The plain one is pandas with `sort_values`, then parallel numba, compiled "
+        "beforehand, and BLAS. The tuned one sorts a packed key instead, leaves the rows in place, "
+        "and reads CSV with Arrow's threads. The NumPy one imports only that and pandas. The goal "
+        "for the memory of `lstd fit` is under 1,024 MiB.\n\n"
+    ) + harness.table(header, [row for log in LOGS for row in speed(*log)])
 
 
 def growth(sizes):

@@ -62,7 +62,7 @@ def by_rows(columns):
 
 
 def main(version, path, gamma, lam):
-    log = pd.read_parquet(path)
+    log = pd.read_csv(path, engine="pyarrow") if path.endswith(".csv") else pd.read_parquet(path)
     if version == "plain":
         log = log.sort_values(["episode", "time"])
     episode, time, done = (log.pop(name).to_numpy() for name in ("episode", "time", "done"))
