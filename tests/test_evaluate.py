@@ -287,3 +287,19 @@ def test_labels_stay_text(tmp_path):
     ax = plot_points([r"$\nonsense$", "b"], [1, 2], [0, -np.inf], [2, np.inf], Figure().subplots())
     ax.figure.savefig(tmp_path / "points.png")
     assert ax.get_xticklabels()[0].get_text() == r"$\nonsense$"
+
+
+@pytest.mark.parametrize("entry", [1j, "1"])
+def test_given_features_must_be_real_numbers(entry):
+    obs = np.full((9, 1), entry)
+    with pytest.raises(TypeError, match="real numbers"):
+        lstd.evaluate(lstd.Transitions(obs, 1, obs), 1, gamma=0.9)
+
+
+def test_a_subclass_of_identity_is_applied():
+    class Doubled(Identity):
+        def transform(self, observations):
+            return 2 * super().transform(observations)
+
+    data = lstd.Transitions(np.ones((9, 1)), 1, np.ones((9, 1)))
+    assert lstd.evaluate(data, Doubled(1), gamma=0.9).predict([1]) == pytest.approx(10)

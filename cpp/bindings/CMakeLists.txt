@@ -8,6 +8,7 @@ set(sources
     lstd.cpp
     td.cpp
     records.cpp
+    bases.cpp
     observations.cpp
     batch.cpp
     experiments.cpp

@@ -47,7 +47,6 @@ Words episode_keys(const Positions& offsets, const Contiguous<std::uint8_t>& byt
 }
 
 bool all_within(const std::vector<Contiguous<double>>& columns, double limit) {
-  const py::gil_scoped_release release;
   return std::all_of(columns.begin(), columns.end(), [=](const Contiguous<double>& column) {
     return batch::all_within(column.data(), column.size(), limit);
   });

@@ -2,6 +2,7 @@
 
 import pathlib
 import tempfile
+import threading
 
 import fleet
 import numpy as np
@@ -175,3 +176,10 @@ def test_scratch_files_are_removed(monkeypatch, tmp_path):
     with pytest.raises(ValueError, match="already has a row"):
         lstd.tables.read([fleet.frame()] * 2, **fleet.BY_STATE | {"terminated": "in_repair"})
     assert not list(pathlib.Path().iterdir())
+
+
+def test_the_thread_limit_holds(monkeypatch):
+    monkeypatch.setattr(lstd._native.core, "thread_limit", lambda: 1)
+    before = threading.active_count()
+    with lstd.tables.read([fleet.frame()[:400], fleet.frame()[400:]], **fleet.BY_STATE):
+        assert threading.active_count() <= before + 1

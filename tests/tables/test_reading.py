@@ -255,3 +255,33 @@ def test_too_many_states():
     log = {"s": np.arange(300_000), "r": np.zeros(300_000)}
     with pytest.raises(ValueError, match=r"column 's': too many states.*GiB of memory"):
         lstd.tables.fit(log, state="s", reward="r", gamma=0.9)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_tidy_file_is_read_in_place(end, monkeypatch):
+    expected = clean()
+    monkeypatch.delattr("lstd.tables._delimited.copy_rows")
+    np.testing.assert_allclose(estimates(saved("\ufeff" + CLEAN.replace("\n", end))), expected)
+
+
+def test_a_byte_that_is_not_utf8_far_down():
+    rows = b"s,r\n" + b"a,1\n" * 20_000 + "\u00e9,1\n".encode("latin-1")
+    pathlib.Path("log.csv").write_bytes(rows)
+    with pytest.raises(ValueError, match=r"log\.csv is not UTF-8"):
+        lstd.tables.fit("log.csv", state="s", reward="r", gamma=0.9)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float64"])
+def test_parquet_floats_stay_beside_their_rows(kind, monkeypatch):
+    """Tasks, row groups and batches all end at different rows."""
+    monkeypatch.setattr("lstd.tables._table._BATCH_ROWS", 37)
+    log = fleet.frame().astype({"profit": kind, "vibration": kind})
+    log.to_parquet("log.parquet", row_group_size=150)
+    columns = fleet.EPISODES | {"features": ["vibration", "in_repair"]}
+    model = lstd.tables.fit("log.parquet", **columns, **fleet.SETTINGS)
+    exact = fleet.exact_weights(log, columns, **fleet.SETTINGS)
+    np.testing.assert_allclose(model.estimates().value, exact, rtol=1e-9)
+    np.testing.assert_allclose(model.predict("log.parquet"), model.predict(log))
+
+    alone = {"reward": "profit", "features": ["vibration", "profit"]}  # no column needs SQL
+    np.testing.assert_allclose(estimates("log.parquet", alone), estimates(log, alone))

@@ -60,7 +60,7 @@ def chunks_of(data: Transitions, features: FeatureMap) -> Iterator[Chunk]:
     """The rows of `data`. Each observation is mapped once, however many rows it is part of."""
 
     def transform(obs: NDArray[Any], name: str, rows: Any) -> Any:
-        if type(features) is Identity and obs.ndim == 2:
+        if type(features) is Identity and obs.ndim == 2 and obs.dtype.kind in "biuf":
             return obs  # which Transitions has checked
         return _maps.transform(features, obs, name, rows)
 

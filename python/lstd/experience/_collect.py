@@ -2,10 +2,12 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lstd._checks import fraction, whole_number
 from lstd._extras import require
@@ -51,9 +53,18 @@ def collect(
         space.seed(int(rng.integers(2**31)))
         policy = lambda _: space.sample()  # noqa: E731
 
-    run = _run_one if isinstance(env, gymnasium.Env) else _run_vector
-    rows = itertools.islice(run(env, policy, seed, repeat, rng), n_steps)
-    *columns, stream = map(np.array, zip(*progress(rows, "collecting", n_steps), strict=True))
+    if isinstance(env, gymnasium.Env):
+        rows = itertools.islice(_run_one(env, policy, seed, repeat, rng), n_steps)
+        columns = list(map(np.array, zip(*progress(rows, "collecting", n_steps), strict=True)))
+        return _transitions(columns, np.zeros(n_steps, np.intp))
+    batches = _first_rows(_run_vector(env, policy, seed, repeat, rng), n_steps)
+    steps = progress(batches, "collecting", math.ceil(n_steps / env.num_envs))
+    *columns, stream = map(np.concatenate, zip(*steps, strict=True))
+    return _transitions(columns, stream)
+
+
+def _transitions(columns: list[NDArray[Any]], stream: NDArray[np.intp]) -> Transitions:
+    """The rows of one environment after another, with the last of each truncated."""
     order = np.argsort(stream, kind="stable")
     obs, reward, next_obs, terminated, truncated, action = (column[order] for column in columns)
     last_of_stream = np.diff(stream[order], append=-1) != 0
@@ -61,9 +72,17 @@ def collect(
     return Transitions(obs, reward, next_obs, terminated, truncated, action)
 
 
+def _first_rows(batches: Iterator[tuple[Any, ...]], n_rows: int) -> Iterator[list[Any]]:
+    while n_rows > 0:
+        columns = [column[:n_rows] for column in next(batches)]
+        n_rows -= len(columns[0])
+        yield columns
+
+
 def _run_one(
     env: Any, policy: Policy, seed: int | None, repeat: float, rng: np.random.Generator
 ) -> Iterator[tuple[Any, ...]]:
+    """Rows, without end."""
     while True:
         obs, _ = env.reset(seed=seed)
         before, seed, action = one_array(obs, "observations"), None, policy(obs)
@@ -71,7 +90,7 @@ def _run_one(
             taken = one_array(action, "actions")
             obs, reward, terminated, truncated, _ = env.step(action)
             after = one_array(obs, "observations")
-            yield before, reward, after, terminated, truncated, taken, 0
+            yield before, reward, after, terminated, truncated, taken
             if terminated or truncated:
                 break
             before = after
@@ -82,6 +101,7 @@ def _run_one(
 def _run_vector(
     env: Any, policy: Policy, seed: int | None, repeat: float, rng: np.random.Generator
 ) -> Iterator[tuple[Any, ...]]:
+    """The columns of each step's rows, and last the environment that made each row."""
     steps = VectorSteps(env)
     obs, _ = env.reset(seed=seed)
     steps.reset(obs)
@@ -99,7 +119,7 @@ def _run_vector(
             action = tuple(taken.swapaxes(0, 1)) if isinstance(action, tuple) else taken.copy()
         obs, *outcome = env.step(action)
         rows = steps.step(obs, *outcome)
-        yield from zip(*rows[:-1], taken[rows.stream], rows.stream, strict=True)
+        yield *rows[:-1], taken[rows.stream], rows.stream
         ended = rows.terminated | rows.truncated
         going_on = rows.stream[~ended]
         previous, repeating = taken, going_on[rng.random(len(going_on)) < repeat]

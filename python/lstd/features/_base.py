@@ -1,13 +1,16 @@
 """The feature-map protocol, and what the built-in maps share."""
 
 import copy
+import math
+import sys
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from lstd._checks import real_array
+from lstd._native import core
 from lstd._types import Floats
 
 Features: TypeAlias = "Floats | csr_array"
@@ -53,20 +56,23 @@ class BuiltIn:
         return f"{type(self).__name__}({arguments})"
 
     def _rows(self, observations: ArrayLike) -> Floats:
-        """One observation or many, checked, as a (rows, dimensions) array."""
-        array = real_array(observations, "observations")
-        size = int(np.prod(self.obs_shape))
+        """`_shaped`, as finite float64."""
+        rows = np.ascontiguousarray(self._shaped(observations), np.float64)
+        if not core.all_within([rows], sys.float_info.max):
+            row = np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
+            raise ValueError(f"observations hold NaN or infinity in row {row}")
+        return rows
+
+    def _shaped(self, observations: ArrayLike) -> NDArray[Any]:
+        """One observation or many, as a (rows, dimensions) array."""
+        array, size = real_array(observations, "observations"), math.prod(self.obs_shape)
         shapes = [self.obs_shape, (), (1,)] if size == 1 else [self.obs_shape]
-        if array.shape != self.obs_shape and array.shape[1:] not in shapes:
+        if array.shape[1:] not in shapes and array.shape != self.obs_shape:
             raise ValueError(
                 f"observations have shape {array.shape}, but this {type(self).__name__} takes one "
                 f"of shape {self.obs_shape}, or a batch of those"
             )
-        rows = np.ascontiguousarray(array, np.float64).reshape(-1, size)
-        if not np.isfinite(rows).all():
-            row = np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
-            raise ValueError(f"observations hold NaN or infinity in row {row}")
-        return rows
+        return array.reshape(-1, size)
 
 
 def from_spec(spec: dict[str, Any]) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lstd._checks import real_array, whole_number
+from lstd._native import core
 from lstd._types import Floats
 from lstd.features._base import BuiltIn
 
@@ -36,11 +37,9 @@ class BoxMap(BuiltIn):
         self.obs_shape = self.low.shape
         self._arguments = {"low": self.low.tolist(), "high": self.high.tolist()}
 
-    def _unit_coordinates(self, observations: ArrayLike) -> Floats:
-        """Positions from 0 to 1, as (dimensions, rows): NumPy is faster with the long axis last."""
-        low, high = self.low.reshape(-1, 1), self.high.reshape(-1, 1)
-        clipped = np.clip(self._rows(observations).T.copy(), low, high)
-        return (clipped - low) / (high - low)
+    def _coordinates(self, observations: ArrayLike, length: float) -> Floats:
+        """Positions from 0 to `length`, as (dimensions, rows)."""
+        return core.coordinates(self._rows(observations), self.low, self.high, length)
 
     def _for_each_dimension(self, counts: Any, name: str, least: int) -> list[int]:
         each = np.ravel(counts).tolist() if np.ndim(counts) else [counts] * self.low.size

@@ -1,6 +1,5 @@
 """Maps whose features are all non-zero."""
 
-import functools
 import math
 
 import numpy as np
@@ -41,7 +40,7 @@ class Fourier(BoxMap):
 
     def transform(self, observations: ArrayLike) -> Floats:
         # One tangent gives both the sine and the cosine, and NumPy has it vectorised.
-        return core.fourier(self._orders, np.tan(np.pi / 2 * self._unit_coordinates(observations)))
+        return core.fourier(self._orders, np.tan(self._coordinates(observations, np.pi / 2)))
 
 
 class Polynomial(BoxMap):
@@ -52,23 +51,11 @@ class Polynomial(BoxMap):
 
     def __init__(self, low: ArrayLike, high: ArrayLike, degree: int) -> None:
         super().__init__(low, high)
-        self._degree = self._arguments["degree"] = whole_number(degree, "degree", 0)
-        count = math.comb(self.low.size + self._degree, self._degree)
-        self.n_features = self._limited(count, _MAX_FEATURES)
+        degree = self._arguments["degree"] = whole_number(degree, "degree", 0)
+        self.n_features = self._limited(math.comb(self.low.size + degree, degree), _MAX_FEATURES)
 
     def transform(self, observations: ArrayLike) -> Floats:
-        coordinates = 2 * self._unit_coordinates(observations) - 1
-        monomials = np.empty((self.n_features, coordinates.shape[1]))
-        monomials[0] = 1
-        # In the latest degree, the monomials from starts[j] on hold no coordinate before j.
-        starts, filled = [0] * len(coordinates), 1
-        for _ in range(self._degree):
-            stop = filled
-            for j, coordinate in enumerate(coordinates):
-                lower = monomials[starts[j] : stop]
-                np.multiply(lower, coordinate, out=monomials[filled : filled + len(lower)])
-                starts[j], filled = filled, filled + len(lower)
-        return np.ascontiguousarray(monomials.T)
+        return core.monomials(self._coordinates(observations, 2.0), self.n_features)
 
 
 class RBF(BoxMap):
@@ -84,17 +71,4 @@ class RBF(BoxMap):
         self.n_features = self._limited(math.prod(self._counts), _MAX_FEATURES)
 
     def transform(self, observations: ArrayLike) -> Floats:
-        bumps = map(_bumps, self._unit_coordinates(observations), self._counts)
-        return np.ascontiguousarray(functools.reduce(_all_products, bumps).T)
-
-
-def _bumps(coordinate: Floats, count: int) -> Floats:
-    distance = coordinate * (count - 1) - np.arange(count)[:, None]
-    bumps = np.exp(-0.5 * distance**2)
-    normalised: Floats = bumps / bumps.sum(axis=0)
-    return normalised
-
-
-def _all_products(first: Floats, second: Floats) -> Floats:
-    """Each row of `first` times each row of `second`, the latter varying fastest."""
-    return (first[:, None] * second).reshape(len(first) * len(second), first.shape[1])
+        return core.bumps(self._coordinates(observations, 1.0), self._counts)

@@ -31,10 +31,11 @@ class OneHot(BuiltIn):
         return core.TileCoder.one_hot(self.n_features)
 
     def transform(self, observations: ArrayLike) -> csr_array:
-        states = self._rows(observations)
-        wrong = (states < 0) | (states >= self.n_features) | (states != np.floor(states))
-        if wrong.any():
-            row = wrong.argmax()
+        states, n = self._shaped(observations), self.n_features
+        whole = states.dtype.kind != "f" or (states == np.floor(states)).all()
+        if states.size and not (whole and states.min() >= 0 and float(states.max()) < n):
+            states = states.astype(np.float64)
+            row = ((states < 0) | (states >= n) | (states != np.floor(states))).argmax()
             raise ValueError(
                 f"observations hold {states[row, 0]:g} in row {row}, but {self} takes whole "
                 f"numbers from 0 to {self.n_features - 1}"
