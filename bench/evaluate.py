@@ -4,10 +4,11 @@ import functools
 import itertools
 import tracemalloc
 
+import harness  # isort: skip
+
 import numpy as np
 from scipy import signal, sparse, special
 
-import harness
 import lstd
 from lstd.evaluation.blocks import block_starts
 from lstd.features import Fourier, OneHot, Tiles
@@ -131,16 +132,8 @@ def report() -> str:
         theirs = min(seconds.values())
         peaks = [peak_megabytes([c[:n] for c in columns], features) for n in (ROWS // 2, ROWS)]
         memory = "{:.0f}, {:.0f}".format(*peaks)
-        rows.append(
-            [
-                name,
-                f"{1e3 * theirs:.0f}",
-                f"{1e3 * ours:.0f}",
-                "2×",
-                f"{theirs / ours:.1f}×",
-                memory,
-            ]
-        )
+        times = f"{1e3 * theirs:.0f}", f"{1e3 * ours:.0f}"
+        rows.append([name, *times, "2×", harness.verdict(theirs / ours, 2), memory])
     header = ["Features", "NumPy, ms", "lstd, ms", "Goal", "Result", "MB at 0.5 and 1 million rows"]
     return (
         f"Values and intervals at λ = {LAM} from a million rows in episodes of up to {TIME_LIMIT}. "

@@ -80,7 +80,10 @@ def compare(task: Task) -> list[str]:
         f"{task.n_actions} × {task.features.n_features}",
         str(iterations),
         f"{1e3 * times['lstd']:.1f}",
-        *(f"{1e3 * times[n]:.1f} ({times[n] / times['lstd']:.1f}×)" for n in ("blocks", "changes")),
+        *(
+            f"{1e3 * times[name]:.1f}: {harness.verdict(times[name] / times['lstd'], GOAL)}"
+            for name in ("blocks", "changes")
+        ),
         f"{GOAL}×",
     ]
 

@@ -1,10 +1,11 @@
 """One draw of Osogami's Figure 1 by `lstd.experiments.sweep`, against numba on the same cores."""
 
+import harness  # isort: skip
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-import harness
 from lstd import mrp
 from lstd._types import Floats
 from lstd.experiments import RelativeError, osogami, run_seeds, sweep
@@ -194,15 +195,14 @@ def report() -> str:
     rows = []
     for name, theirs in seconds.items():
         np.testing.assert_allclose(answers[name], expected, rtol=1e-3)
-        rows.append([name, f"{theirs:.2f}", f"{ours:.2f}", "2×", f"{theirs / ours:.1f}×"])
+        rows.append([name, f"{theirs:.2f}", f"{ours:.2f}", "2×", harness.verdict(theirs / ours, 2)])
     others, _ = harness.race(
         {kind: lambda kind=kind: by_lstd(draw(kind)) for kind in ("binary", "tabular")}, rounds=1
     )
     return (
         "One draw of Osogami's Figure 1: 3 processes, 3 methods, 340 settings and 50 runs, with "
         "the error taken after every row. Both sides use every core, and numba has fastmath. Only "
-        "lstd's time includes sampling and the exact values, after which OpenBLAS's idle threads "
-        "compete with the sweep for a while.\n\n"
+        "lstd's time includes sampling and the exact values.\n\n"
         + harness.table(["Sweep in numba", "numba, s", "lstd, s", "Goal", "Result"], rows)
         + f"\n\nThe same takes {others['binary']:.2f} s with binary features and "
         f"{others['tabular']:.1f} s with tabular ones. `lstd reproduce osogami` does all three for "

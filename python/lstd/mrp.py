@@ -24,6 +24,9 @@ States: TypeAlias = NDArray[np.int64]
 
 # Loose enough for probabilities that were rounded to float32.
 _SUM_TOLERANCE = 1e-6
+# LAPACK's threads spin for 0.1 s after a solve, and slow a sweep that follows. Up to this
+# size SuperLU, which starts none, takes only milliseconds.
+_SOLVED_WITHOUT_THREADS = 200
 
 
 class Sample(NamedTuple):
@@ -111,7 +114,7 @@ class MRP:
 
     def values(self, gamma: float) -> Floats:
         """The expected discounted return from each state: (I − γP)⁻¹ r."""
-        return np.asarray(np.linalg.solve(self._bellman_matrix(gamma), self.expected_rewards))
+        return _solve(self._bellman_matrix(gamma), self.expected_rewards)
 
     def stationary(self) -> Floats:
         """The long-run share of rows that leave each state, with episodes run back to back.
@@ -124,13 +127,13 @@ class MRP:
         transient = np.ones(self.n_states, dtype=bool)
         transient[np.concatenate(closed_sets)] = False
         staying = chain[np.ix_(transient, transient)]
-        visits = np.linalg.solve(np.eye(len(staying)) - staying.T, self.start[transient])
+        visits = _solve(np.eye(len(staying)) - staying.T, self.start[transient])
         entries = self.start + visits @ chain[transient]
         shares = np.zeros(self.n_states)
         for states in closed_sets:
             # π (I − P) = 0 and Σπ = 1 together are π (I − P + 11ᵀ) = 1ᵀ.
             balance = np.eye(len(states)) - chain[np.ix_(states, states)] + 1
-            within = np.linalg.solve(balance.T, np.ones(len(states)))
+            within = _solve(balance.T, np.ones(len(states)))
             shares[states] = entries[states].sum() * within
         return np.maximum(shares, 0.0)
 
@@ -146,9 +149,9 @@ class MRP:
         root_shares = np.sqrt(self.stationary())[:, None]
         basis = _orthonormalizer(root_shares * table)
         decay = self._bellman_matrix(gamma * fraction(lam, "lam"))
-        traces = np.linalg.solve(decay.T, root_shares**2 * table @ basis).T
+        traces = _solve(decay.T, root_shares**2 * table @ basis).T
         A, b = traces @ bellman @ (table @ basis), traces @ self.expected_rewards
-        return basis @ np.linalg.solve(A, b)
+        return basis @ _solve(A, b)
 
     def sample(self, n_steps: int, seed: Seed = None, *, time_limit: int | None = None) -> Sample:
         """`n_steps` transitions from `start`, beginning a new episode whenever one ends.
@@ -265,6 +268,14 @@ def random_features(n_states: int, n_features: int = 5, *, seed: Seed = None) ->
     """Standard normal rows, scaled to unit length: the "non-binary" features of Osogami (2020)."""
     shape = whole_number(n_states, "n_states"), whole_number(n_features, "n_features")
     return _unit_rows(np.random.default_rng(seed).standard_normal(shape))
+
+
+def _solve(matrix: Floats, right: Floats) -> Floats:
+    from scipy.sparse import csc_array, linalg
+
+    if 0 < len(matrix) <= _SOLVED_WITHOUT_THREADS:
+        return np.asarray(linalg.splu(csc_array(matrix)).solve(right))
+    return np.asarray(np.linalg.solve(matrix, right))
 
 
 def _closed_sets(transitions: Floats) -> list[NDArray[np.intp]]:
