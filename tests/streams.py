@@ -36,6 +36,22 @@ def gaussian_stream(n, k, seed=0, ends=0.05, cuts=0.0):
     return stream
 
 
+def sparse_states(n, k, active, rng):
+    states = np.zeros((n, k))
+    np.put_along_axis(states, rng.integers(k, size=(n, active)), rng.random((n, active)), 1)
+    return states
+
+
+def interleaved(states, streams, rng, ends=0.0):
+    """Rows from each of `states` to the next one in its stream, or from the last to itself."""
+    following = np.arange(len(states))
+    for stream in np.unique(streams):
+        rows = np.flatnonzero(streams == stream)
+        following[rows[:-1]] = rows[1:]
+    terminated, truncated = rng.random((2, len(states))) < ends
+    return Stream(states, rng.normal(size=len(states)), states[following], terminated, truncated)
+
+
 def random_pieces(n, rng, longest=40):
     """(start, stop) pairs that cover n rows."""
     start = 0

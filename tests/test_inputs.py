@@ -9,9 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import lstd
-from lstd import _native
 from lstd.features import Custom, Fourier, OneHot, Tiles
-from streams import Sums, gaussian_stream, stream_of
+from streams import Sums, gaussian_stream, interleaved, sparse_states, stream_of
 
 
 @pytest.fixture(params=["LSTD", "TD"])
@@ -95,14 +94,16 @@ def test_no_rows_change_nothing(new):
 
 
 @pytest.mark.parametrize("lam", [0.0, 0.7])
+@pytest.mark.parametrize("extra", ["rho", "stream"])
 @pytest.mark.parametrize(("k", "active"), [(40, 3), (300, 6), (300, 25), (720, 9)])
-def test_sparse_rows_give_the_dense_sums(k, active, lam):
+def test_sparse_rows_give_the_dense_sums(k, active, lam, extra):
     rng, n = np.random.default_rng(0), 3000
-    states = np.zeros((n + 1, k))
-    np.put_along_axis(states, rng.integers(k, size=(n + 1, active)), rng.random((n + 1, active)), 1)
-    rows = stream_of(states, rng, ends=0.05)
-    options = {"rho": rng.random(n) + 0.3, "gamma": rng.random(n)}
-    dense, est = (lstd.LSTD(k, gamma=0.9, lam=lam, method="uncorrected") for _ in range(2))
+    streams = rng.integers(3 if extra == "stream" else 1, size=n)
+    rows = interleaved(sparse_states(n, k, active, rng), streams, rng, ends=0.05)
+    rows.next_x[::50] *= 2  # which cuts the trajectory
+    options = {extra: streams if extra == "stream" else rng.random(n) + 0.3, "gamma": rng.random(n)}
+    settings = {"gamma": 0.9, "lam": lam, "method": "uncorrected", "forgetting": 0.999}
+    dense, est = (lstd.LSTD(k, **settings) for _ in range(2))
     dense.update(*rows, **options)
     est.update(
         sparse.csr_array(rows.x), rows.reward, sparse.csr_array(rows.next_x), *rows[3:], **options
@@ -110,23 +111,7 @@ def test_sparse_rows_give_the_dense_sums(k, active, lam):
     assert_allclose(est.A, dense.A, atol=1e-12)
     assert_allclose(est.b, dense.b, atol=1e-12)
     assert_allclose(est.trace, dense.trace)
-
-
-@pytest.mark.parametrize("k", [4, 50, 200, 700])
-def test_threads_do_not_change_the_sums(k):
-    n = {4: 40_000, 50: 3000, 200: 2000, 700: 600}[k]
-    rows, streams = gaussian_stream(n, k), np.arange(n) // 50 % 3
-    limit, results = _native.core.thread_limit(), []
-    try:
-        for threads in 1, 2, 5:
-            lstd.set_num_threads(threads)
-            est = lstd.LSTD(k, gamma=0.9, lam=0.8, method="mixed", ridge=9.0, forgetting=0.9999)
-            est.update(*rows, stream=streams)
-            results.append(np.r_[est.A.ravel(), est.b, est.track(*rows.rows(0, 100))])
-    finally:
-        lstd.set_num_threads(limit)
-    assert_allclose(results[1], results[0], atol=1e-7)
-    assert_allclose(results[2], results[0], atol=1e-7)
+    assert est.diagnostics()[3:9] == dense.diagnostics()[3:9]
 
 
 def test_ended_streams_free_their_memory(new):

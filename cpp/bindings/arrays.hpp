@@ -9,7 +9,7 @@
 
 #include <array>
 #include <cstdint>
-#include <lstd/rows.hpp>
+#include <lstd/strided.hpp>
 #include <vector>
 
 namespace lstd::python {
@@ -37,16 +37,15 @@ class Numbers {
     return size < 0 ? is_one(count) : dimensions == 2 && shape[0] == count && shape[1] == size;
   }
 
-  [[nodiscard]] bool is_in_place() const {
-    return type_ == Type::float64 && steps_[1] == sizeof(double);
-  }
-
   // As one row, or as a row for each index of the first dimension. Converts only if it has to.
   Dense as_row() { return dimensions == 0 ? Dense{&scalar_} : as_dense(1, shape[0], 0, steps_[0]); }
   Dense as_rows() {
-    return dimensions == 1 ? as_dense(shape[0], 1, steps_[0], sizeof(double))
+    return dimensions == 1 ? as_dense(shape[0], 1, steps_[0], 0)
                            : as_dense(shape[0], shape[1], steps_[0], steps_[1]);
   }
+
+  // The rows of two dimensions, for the core to convert as it goes.
+  [[nodiscard]] Strided as_strided() const { return strided(steps_[0], steps_[1]); }
 
   // Arrays of exactly T, for flags, ids and keys.
   template <class T>
@@ -146,67 +145,31 @@ class Numbers {
   }
 
   Dense as_dense(Index count, Index size, Index row_step, Index step) {
-    if (type_ == Type::float64 && step == sizeof(double)) {
+    if (type_ == Type::float64 && (step == sizeof(double) || size == 1)) {
       return {reinterpret_cast<const double*>(data_), row_step / Index{sizeof(double)}};
     }
-    double* to = allocate(count * size);
-    const auto convert = [&](auto zero) {
-      convert_from<decltype(zero)>(count, size, row_step, step, to);
+    return strided(row_step, step)
+        .to_dense(count, size, allocate(count * Strided::spare_for(size)));
+  }
+
+  [[nodiscard]] Strided strided(Index row_step, Index step) const {
+    const auto of = [&](auto zero) {
+      const Index item = sizeof zero;
+      return Strided(reinterpret_cast<const decltype(zero)*>(data_), row_step / item, step / item);
     };
     switch (type_) {
       case Type::float64:
-        convert(double{});
-        break;
+        return of(double{});
       case Type::float32:
-        convert(float{});
-        break;
+        return of(float{});
       case Type::int64:
-        convert(std::int64_t{});
-        break;
+        return of(std::int64_t{});
       case Type::int32:
-        convert(std::int32_t{});
-        break;
+        return of(std::int32_t{});
       case Type::uint64:
-        convert(std::uint64_t{});
-        break;
+        return of(std::uint64_t{});
       default:
-        convert(std::uint8_t{});
-    }
-    return {to, size};
-  }
-
-  template <class T>
-  void convert_from(Index count, Index size, Index row_step, Index step, double* to) const {
-    const auto* from = reinterpret_cast<const T*>(data_);
-    row_step /= Index{sizeof(T)};
-    step /= Index{sizeof(T)};
-    if (step == 1 && row_step == size) size *= std::exchange(count, 1);
-    if (std::abs(step) <= std::abs(row_step) || count == 1) {
-      for (Index t = 0; t < count; ++t) {
-        const T* row = from + t * row_step;
-        if (step == 1) std::copy_n(row, size, to + t * size);
-        for (Index j = 0; step != 1 && j < size; ++j)
-          to[t * size + j] = static_cast<double>(row[j * step]);
-      }
-      return;
-    }
-    // Column-major: long runs down the columns, whose results stay in the first-level cache.
-    constexpr Index kBand = 256;
-    for (Index first = 0; first < count; first += kBand) {
-      const Index rows = std::min(kBand, count - first);
-      for (Index j = 0; j < size; j += detail::kLanes) {
-        const Index columns = std::min(detail::kLanes, size - j);
-        const T* corner = from + first * row_step + j * step;
-        for (Index t = 0; t < rows; ++t) {
-          double* row = to + (first + t) * size + j;
-          LSTD_UNROLL
-          for (Index i = 0; i < detail::kLanes; ++i) {
-            if (i == columns) break;
-            if (t % 8 == 0) detail::prefetch(corner + t * row_step + i * step, kBand * row_step);
-            row[i] = static_cast<double>(corner[t * row_step + i * step]);
-          }
-        }
-      }
+        return of(std::uint8_t{});
     }
   }
 

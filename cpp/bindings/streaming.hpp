@@ -110,10 +110,10 @@ class Streaming {
     }
     const auto features = [&](Numbers& numbers, PyObject* object) {
       understood = understood && numbers.read(object) && numbers.is_many(count, model.n_features());
-      return understood ? numbers.as_rows() : Dense{};
+      return understood ? numbers.as_strided() : Strided{};
     };
-    take(Rows<Dense>{signals, count, features(call.x, arguments[kX]),
-                     features(call.next_x, arguments[kNextX])});
+    take(Rows<Strided>{signals, count, features(call.x, arguments[kX]),
+                       features(call.next_x, arguments[kNextX])});
   }
 
   // Values of dense features, or of one observation if `raw`. NotImplemented for other input.
@@ -125,14 +125,13 @@ class Streaming {
     const bool single = x.is_one(k);
     if (!single && !x.is_many(x.shape[0], k)) return declined();
     const Index count = single ? 1 : x.shape[0];
-    // A long array that needs converting goes in chunks, so that it is never copied whole.
-    if (!single && first_row < 0 && !x.is_in_place() && !is_short(count)) return declined();
-    const Dense rows = single ? x.as_row() : x.as_rows();
     const double work = flops(1) + detail::flops_of(count, k, model.n_outputs());
     return with_result(kValues, single, count, [&](Tracked result) {
-      const Status status = run(
-          work, [&](Model& learner) { return learner.try_predict(rows, count, result.values); });
-      detail::require(detail::shifted(status, std::max<Index>(first_row, 0)));
+      const Status status = run(work, [&](Model& learner) {
+        return single ? learner.try_predict(x.as_row(), 1, result.values)
+                      : learner.try_predict(x.as_strided(), count, result.values);
+      });
+      detail::require(detail::shifted(status, first_row));
     });
   }
 

@@ -235,15 +235,16 @@ class LSTD(Streaming["core.LSTD"]):
     def _like_weights(self, matrix: Floats) -> Floats:
         return matrix if self._n_outputs else matrix.reshape(-1)
 
-    def _rows_per_chunk(self, x: Any, returns: int) -> int:
+    def _rows_per_chunk(self, rows: Arguments, returns: int) -> int:
+        k, x = self._k, rows.x
         if self._is_sparse(x) and returns == NOTHING:
-            return 1 << 16 if self.lam == 0 else 1 << 12
-        blocks = (1 << 23) // (self._k * (self._k + (self._n_outputs or 1)))
-        by_time = 256 * min(max(1, blocks // (4 if returns else 1)), 1024)
-        if self._is_sparse(x) or self._is_in_place(x):
+            return 1 << 17 if self.lam == 0 else min(max(1 << 12, (1 << 24) // k), 1 << 16)
+        # Threads last for one chunk, and each takes a copy of the sums.
+        blocks = (1 << (22 if returns else 25)) // (k * (k + (self._n_outputs or 1)))
+        by_time = 256 * min(max(1, blocks), 1024)
+        if self._is_sparse(x) or self._is_in_place(rows):
             return by_time
-        # Wide rows do enough work to repay threads, which last for one chunk.
-        return min(by_time, self._rows_in_cache(x) if self._k < 96 else 2048)
+        return min(by_time, self._rows_in_cache(x) if k < 96 else 2048)
 
     def _checks_ahead(self, rows: Arguments) -> bool:
         # Only learning shows whether importance ratios overflow the trace.

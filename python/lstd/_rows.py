@@ -90,8 +90,13 @@ def feature_chunks(x: Any, next_x: Any, start: int, stop: int) -> tuple[Any, Any
     return dense_chunk(x[start:stop]), dense_chunk(next_x[start:stop])
 
 
+def is_readable(array: Any) -> bool:
+    """Whether the core takes this as a dense array, as it is."""
+    return not is_sparse(array) and array.dtype in _READ_IN_PLACE and array.flags.aligned
+
+
 def dense_chunk(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype in _READ_IN_PLACE and array.flags.aligned:
+    if is_readable(array):
         return array
     with np.errstate(over="ignore"):  # a long double that overflows is refused with its row
         return array.astype(np.float64)

@@ -87,7 +87,7 @@ class Streaming(Generic[Core]):
 
     def predict(self, x: Any) -> Any:
         """The value of one state, or an array with the values of many."""
-        values = self._core.predict(x, self._map is not None, -1)
+        values = self._core.predict(x, self._map is not None, 0)
         if values is not NotImplemented:
             return values
         x, single = self._states(x, "x")
@@ -151,7 +151,7 @@ class Streaming(Generic[Core]):
     def _described_map(self) -> dict[str, Any] | None:
         return None if self._map is None else _maps.describe(self._map)
 
-    def _rows_per_chunk(self, x: Any, returns: int) -> int:
+    def _rows_per_chunk(self, rows: Arguments, returns: int) -> int:
         """About as many as take some milliseconds, since Ctrl-C is answered between chunks."""
         raise NotImplementedError
 
@@ -170,7 +170,8 @@ class Streaming(Generic[Core]):
             raise ValueError(f"next_x has {next_x.shape[0]} rows, but x has {count}")
         rows = rows._replace(x=x, next_x=next_x)
         out = None if returns == NOTHING else np.empty(self._shape(returns, count))
-        size = self._rows_per_chunk(x, returns)
+        # Rewards that need converting are converted a chunk at a time.
+        size = min(self._rows_per_chunk(rows, returns), 1 + (1 << 22) // (self._n_outputs or 1))
 
         with self._core:
             before = None
@@ -220,9 +221,8 @@ class Streaming(Generic[Core]):
         """How many rows to convert or compute at a time, so that they stay in the cache."""
         return 1 << 16 if self._is_sparse(x) else max(256, (1 << 15) // self._k)
 
-    def _is_in_place(self, x: Any) -> bool:
-        dense = self._map is None and not _rows.is_sparse(x)
-        return dense and x.dtype == np.float64 and x.strides[1] == 8 and x.flags.aligned
+    def _is_in_place(self, rows: Arguments) -> bool:
+        return self._map is None and _rows.is_readable(rows.x) and _rows.is_readable(rows.next_x)
 
     def _predict_chunk(self, x: Any, start: int) -> Any:
         if self._map is not None:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lstd import _checks
 from lstd._native import core
+from lstd._rows import Arguments
 from lstd._streaming import NOTHING, VALUES, WEIGHTS, Streaming, initial_matrix, split_features
 from lstd._types import Floats
 
@@ -135,8 +136,8 @@ class TD(Streaming["core.TD"]):
             f"rule={_RULES[rule]!r}, episodic={episodic})"
         )
 
-    def _rows_per_chunk(self, x: Any, returns: int) -> int:
+    def _rows_per_chunk(self, rows: Arguments, returns: int) -> int:
         by_time = max(1, (1 << 23) // self._k)
-        if self._is_sparse(x) and self._core.settings()[1] == 0:
+        if self._is_sparse(rows.x) and self._core.settings()[1] == 0:
             by_time = max(by_time, 1 << 12)
-        return by_time if self._is_in_place(x) else min(by_time, self._rows_in_cache(x))
+        return by_time if self._is_in_place(rows) else min(by_time, self._rows_in_cache(rows.x))

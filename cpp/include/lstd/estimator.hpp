@@ -13,7 +13,7 @@
 
 #include <lstd/detail/follower.hpp>
 #include <lstd/detail/learner.hpp>
-#include <lstd/detail/relay.hpp>
+#include <lstd/detail/split.hpp>
 
 namespace lstd {
 
@@ -64,18 +64,18 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
   }
 
   // Learns from the rows before the first bad one, and reports that one.
-  Status try_learn(const Rows<Dense>& rows, Tracked tracked = {}) {
-    return learn_many(rows, tracked, [&](const Rows<Dense>& run, auto& block) {
-      return history_.stage_many(run, block, keep(tracked));
-    });
-  }
-
-  Status try_learn(const Rows<Sparse>& rows, Tracked tracked = {}) {
-    return learn_many(rows, tracked, [&](const Rows<Sparse>& run, auto& block) {
-      return this->each_expanded(run, [&](Index /*t*/, const Rows<Dense>& row) {
-        return history_.stage_many(row, block, keep(tracked));
-      });
-    });
+  template <class Features>
+  Status try_learn(const Rows<Features>& rows, Tracked tracked = {}) {
+    Team team(this->threads());
+    if constexpr (K == Dynamic) {
+      const Index parts = detail::parts_to_track(team, rows.count, this->n_features());
+      if (tracked && parts > 1) {
+        return detail::track_in_parts(
+            team, parts, *this, rows, tracked,
+            [](Estimator& own, auto&&... part) { return own.learn_in_order(part...); });
+      }
+    }
+    return learn_in_order(team, rows, tracked);
   }
 
   // The same for exactly one row. Inlined, so that what the caller leaves out costs nothing.
@@ -83,13 +83,18 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
     row.count = 1;
     Team team(this->threads());
     begin(team, 1, tracked);
-    make_room(team, 1, bool(tracked));
-    return detail::with_width<K>(this->n_features(), [&](auto width) LSTD_INLINE_LAMBDA {
-      const Status status =
-          history_.template stage<false>(width, row, history_.block, keep(tracked));
-      if (tracked && status.ok()) follower_.follow(width, team, history_, tracked);
-      return status;
-    });
+    epoch_room(team, 1, bool(tracked));
+    const Status status =
+        detail::with_width<K>(this->n_features(), [&](auto width) LSTD_INLINE_LAMBDA {
+          const Status staged = history_.template stage<false>(width, row, keep(tracked));
+          if (tracked && staged.ok()) follower_.follow(width, team, history_, tracked);
+          return staged;
+        });
+    if (LSTD_UNLIKELY(history_.block.is_full())) {
+      follower_.catch_up(team, history_);
+      history_.empty_block(team);
+    }
+    return status;
   }
 
   // A_method, without the ridge. The `write_` forms fill the caller's column-major memory.
@@ -266,53 +271,31 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
         std::min<std::int64_t>(count, history_.forgetting.room(history_.steps())));
   }
 
-  // The same for the epoch and the block.
-  LSTD_INLINE Index make_room(Team& team, Index count, bool tracked) {
-    const auto& block = history_.block;
-    if (LSTD_UNLIKELY(block.size == block.capacity)) {
-      follower_.catch_up(team, history_);
-      history_.empty_block(team);
-    }
-    return epoch_room(team, std::min(count, block.capacity - block.size), tracked);
-  }
-
-  // Takes the rows in runs, each by the quickest way. stage(run, block) moves a run into a block.
-  template <class Features, class Stage>
-  Status learn_many(const Rows<Features>& rows, Tracked tracked, Stage stage) {
-    Team team(this->threads());
+  template <class Features>
+  Status learn_in_order(Team& team, const Rows<Features>& rows, Tracked tracked) {
     begin(team, rows.count, tracked);
     for (Index first = 0, count = 0; first < rows.count; first += count) {
-      Status status;
       count = epoch_room(team, rows.count - first, bool(tracked));
-      if (follower_.active() || !sum_in_bulk(team, rows.slice(first, count), stage, status)) {
-        count = make_room(team, count, bool(tracked));
-        status = stage(rows.slice(first, count), history_.block);
-        const Tracked part = tracked.from(first, this->n_features(), this->n_outputs());
-        if (tracked) follower_.catch_up(team, history_, part);
-      }
+      const auto follow = [&](Index staged) {
+        if (!tracked && !history_.block.is_full()) return;
+        follower_.catch_up(team, history_,
+                           tracked.from(first + staged, this->n_features(), this->n_outputs()));
+      };
+      const Rows<Features> run = rows.slice(first, count);
+      const Status status = follower_.active() ? history_.add(team, run, keep(tracked), follow)
+                                               : sum_unread(team, run);
       if (!status.ok()) return detail::shifted(status, first);
     }
     return {};
   }
 
-  // Sums rows that nobody reads past the estimator's own block, if there is a quicker way.
-  template <class Features, class Stage>
-  bool sum_in_bulk(Team& team, const Rows<Features>& rows, Stage stage, Status& status) {
-    if constexpr (std::is_same_v<Features, Sparse>) {
-      if (options().lambda == 0) {
-        history_.empty_block(team);
-        status = history_.sum_traceless(team, rows);
-        return true;
-      }
-    }
+  template <class Features>
+  Status sum_unread(Team& team, const Rows<Features>& rows) {
     if constexpr (K == Dynamic) {
-      if (detail::suits_relay(team, rows.count, this->n_features(), bool(rows.stream))) {
-        history_.empty_block(team);
-        status = detail::sum_by_relay(team, history_, rows, stage);
-        return true;
-      }
+      const Index parts = detail::parts_to_sum(team, rows, this->n_features(), options().lambda);
+      if (parts > 1) return detail::sum_in_parts(team, parts, history_, rows);
     }
-    return false;
+    return detail::sum_rows(team, history_, rows);
   }
 
   [[nodiscard]] double current_weight() const {

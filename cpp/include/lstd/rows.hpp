@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <lstd/detail/simd.hpp>
 #include <lstd/options.hpp>
 
@@ -82,6 +83,14 @@ struct Sparse {
     for (Index e = begin(t), last = end(t); e < last; ++e) dense[indices[e]] += factor * values[e];
   }
 
+  // dense += weight * (factor * row t)², entry by entry
+  void add_squares_to(Index t, double weight, double* dense, double factor = 1) const {
+    for (Index e = begin(t), last = end(t); e < last; ++e) {
+      const double entry = factor * values[e];
+      dense[indices[e]] += weight * entry * entry;
+    }
+  }
+
   void expand(Index t, Index k, double* dense) const {
     std::fill_n(dense, k, 0.0);
     add_to(t, 1, dense);
@@ -95,6 +104,26 @@ struct Sparse {
       if (a == end(t) || b == other.end(s)) return a == end(t) && b == other.end(s);
       if (indices[a] != other.indices[b] || values[a] != other.values[b]) return false;
     }
+  }
+
+  // A quick test that passes only equal rows.
+  [[nodiscard]] LSTD_INLINE bool is_stored_as(Index t, const Sparse& other, Index s) const {
+    const Index a = begin(t);
+    const Index b = other.begin(s);
+    const auto size = static_cast<std::size_t>(end(t) - a);
+    return end(t) - a == other.end(s) - b && size > 0 &&
+           std::memcmp(indices + a, other.indices + b, size * sizeof *indices) == 0 &&
+           std::memcmp(values + a, other.values + b, size * sizeof *values) == 0;
+  }
+
+  // Whether valid row t equals k dense numbers.
+  [[nodiscard]] bool equals(Index t, Index k, const double* dense) const {
+    Index unmatched = k - std::count(dense, dense + k, 0.0);
+    for (Index e = begin(t); e < end(t); ++e) {
+      if (dense[indices[e]] != values[e]) return false;
+      unmatched -= values[e] != 0 ? 1 : 0;
+    }
+    return unmatched == 0;
   }
 };
 
@@ -139,7 +168,7 @@ struct Signals {
   }
 };
 
-// Transitions in time order. Features is Dense or Sparse.
+// Transitions in time order. Features is Dense, Sparse or Strided.
 template <class Features>
 struct Rows : Signals {
   Index count = 0;
@@ -180,6 +209,28 @@ namespace detail {
 inline Status shifted(Status status, Index first) {
   if (status.row >= 0) status.row += first;
   return status;
+}
+
+// Rows::check_row, quickly. `x_is_valid` says that x needs no check.
+LSTD_INLINE Status check_row(const Rows<Sparse>& rows, Index t, Index k, Index outputs,
+                             bool x_is_valid = false) {
+  const bool plausible = (x_is_valid || rows.x.plausible(t, k)) && rows.next_x.plausible(t, k) &&
+                         rows.plausible(t, outputs);
+  return LSTD_UNLIKELY(!plausible) ? rows.check_row(t, k, outputs) : Status{};
+}
+
+// Calls learn(t, row) on each sparse row as a dense one, in k numbers each of `x` and `next_x`.
+template <class Learn>
+Status each_expanded(const Rows<Sparse>& rows, Index k, Index outputs, double* x, double* next_x,
+                     Learn learn) {
+  for (Index t = 0; t < rows.count; ++t) {
+    if (const Status status = check_row(rows, t, k, outputs); !status.ok()) return status;
+    rows.x.expand(t, k, x);
+    if (!rows.terminated.get(t, false)) rows.next_x.expand(t, k, next_x);
+    const Status status = learn(t, Rows<Dense>{rows.from(t), 1, {x}, {next_x}});
+    if (!status.ok()) return shifted(status, t);
+  }
+  return {};
 }
 
 }  // namespace detail

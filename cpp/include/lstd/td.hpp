@@ -58,8 +58,15 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     if (options_.lambda == 0 && is_accumulating_online()) {
       return learn_traceless(rows, tracked);
     }
-    return this->each_expanded(rows, [&](Index t, const Rows<Dense>& row) {
-      return try_learn(row, tracked.from(t, this->n_features(), 1));
+    return detail::each_expanded(rows, this->n_features(), 1, this->scratch(0), this->scratch(1),
+                                 [&](Index t, const Rows<Dense>& row) {
+                                   return try_learn(row, tracked.from(t, this->n_features(), 1));
+                                 });
+  }
+
+  Status try_learn(const Rows<Strided>& rows, Tracked tracked = {}) {
+    return detail::each_dense_run(rows, this->n_features(), [&](Index t, const Rows<Dense>& run) {
+      return try_learn(run, tracked.from(t, this->n_features(), 1));
     });
   }
 
@@ -201,7 +208,7 @@ class TD : public detail::Learner<TD<K>, K, 1> {
   Status learn_traceless(const Rows<Sparse>& rows, Tracked tracked) {
     const Index k = this->n_features();
     double* w = weights_[0];
-    const auto learn = [&](Index t, const detail::Step& step, State& /*state*/) {
+    const auto learn = [&](Index t, const detail::Step& step, State& /*state*/, bool /*repeats*/) {
       const double alpha = rows.step_size.get(t, options_.step_size);
       const double value = rows.x.dot(t, w);
       const double ahead = step.discount == 0 ? 0 : step.discount * rows.next_x.dot(t, w);
@@ -218,7 +225,7 @@ class TD : public detail::Learner<TD<K>, K, 1> {
       if (tracked.weights) std::copy_n(w, k, tracked.weights + t * k);
       return Status{};
     };
-    return trajectories_.advance_traceless(rows, 1, this->scratch(), learn);
+    return trajectories_.advance_sparse(rows, 1, learn);
   }
 
   LSTD_INLINE bool is_tame(double reward, double delta) {

@@ -215,7 +215,7 @@ class ActionSums {
       sums_.z_squares[a * k + j] = sums_.d_squares[a * k + j] = share.gram[j][j];
     }
     add_block(a, a, 1, share.gram);
-    std::copy_n(share.b.data(), k, sums_.fresh_column(rows_.actions * k) + a * k);
+    std::copy_n(share.b.data(), k, sums_.recent_column(rows_.actions * k) + a * k);
   }
 
   // Any row may pass through any action's columns, and leave its rounding error behind.
@@ -231,7 +231,7 @@ class ActionSums {
   void add_block(Index a, Index next_a, double factor, const Grid<Dynamic, Dynamic>& terms) {
     const Index k = rows_.k;
     for (Index j = 0; j < k; ++j) {
-      double* column = sums_.fresh_column(next_a * k + j) + a * k;
+      double* column = sums_.recent_column(next_a * k + j) + a * k;
       for (Index i = 0; i < k; ++i) column[i] += factor * terms[j][i];
     }
   }

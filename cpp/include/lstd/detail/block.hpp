@@ -13,13 +13,15 @@ template <Index K, Index M>
 struct Block {
   static constexpr Index kCapacity = if_fixed(K, block_capacity(K));
 
-  Block(Index k, Index outputs, Index blocks = 1)
-      : capacity(blocks * block_capacity(k)),
+  Block(Index k, Index outputs)
+      : capacity(block_capacity(k)),
         z(capacity, k),
         d(capacity, k + outputs),
         x(capacity, k),
         ahead(capacity, k),
         slot(capacity) {}
+
+  [[nodiscard]] bool is_full() const { return size == capacity; }
 
   Index capacity;
   Index size = 0;

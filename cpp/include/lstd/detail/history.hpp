@@ -1,6 +1,7 @@
 // Everything that has been learned: the sums, and the block of rows on their way into them.
 //
-// Invariant: A = (sums + rows [summed, size) of the block) / forgetting.weight(steps).
+// Invariant: A = (sums + rows [summed, size) of the block) / forgetting.weight(steps), and between
+// calls the block has room.
 #pragma once
 
 #include <lstd/detail/bytes.hpp>
@@ -23,7 +24,8 @@ class History {
         block(k, settings.outputs),
         sums(k, settings.outputs),
         forgetting(settings.forgetting, settings.ridge > 0),
-        prior(k, settings.outputs) {
+        prior(k, settings.outputs),
+        expanded_(2, k) {
     std::fill_n(prior.ridge.data(), k, settings.ridge);
   }
 
@@ -38,11 +40,33 @@ class History {
   [[nodiscard]] std::int64_t steps() const { return trajectories.counts.steps; }
   [[nodiscard]] Index outputs() const { return M == Dynamic ? options.outputs : M; }
 
-  // Moves rows into a block that has room, up to the first bad one:
+  // Learns rows up to the first bad one, a block at a time. Calls staged(first) when the rows from
+  // `first` on have reached the block, and before it is summed.
+  template <class Features, class Staged>
+  Status add(Team& team, const Rows<Features>& rows, Keep keep, Staged staged) {
+    const auto by_blocks = [&](Index offset, const auto& run) {
+      for (Index first = 0, count = 0; first < run.count; first += count) {
+        count = std::min(run.count - first, block.capacity - block.size);
+        const Status status = stage_many(run.slice(first, count), keep);
+        staged(offset + first);
+        if (block.is_full()) empty_block(team);
+        if (!status.ok()) return shifted(status, first);
+      }
+      return Status{};
+    };
+    if constexpr (std::is_same_v<Features, Sparse>) {
+      return by_blocks(0, rows);
+    } else {
+      return each_dense_run(rows, width.k, by_blocks);
+    }
+  }
+
+  // Moves rows into the block, which has room, up to the first bad one:
   //     z <- rho (g_previous λ z + x),      d = x - g next_x.
   // Plain says that there is one output and no forgetting.
   template <bool Plain, Index N>
-  LSTD_INLINE Status stage(Width<N> wide, const Rows<Dense>& rows, Block<K, M>& to, Keep keep) {
+  LSTD_INLINE Status stage(Width<N> wide, const Rows<Dense>& rows, Keep keep) {
+    Block<K, M>& to = block;
     const Index m = Plain ? 1 : outputs();
     const double c = keep == Keep::sums ? 0 : options.correction(options.method);
     // z, d and the reward each take the root of the row's weight.
@@ -88,41 +112,6 @@ class History {
     return status;
   }
 
-  // The same for many rows, in a loop compiled for their width and kind.
-  Status stage_many(const Rows<Dense>& rows, Block<K, M>& to, Keep keep) {
-    return with_width<K>(width.k, [&](auto wide) LSTD_NOINLINE_LAMBDA {
-      if (!is_plain() || rows.has_options())
-        return this->template stage<false>(wide, rows, to, keep);
-      return this->template stage<true>(wide, rows.without_options(), to, keep);
-    });
-  }
-
-  [[nodiscard]] bool is_plain() const { return outputs() == 1 && options.forgetting == 1; }
-
-  // Sums sparse rows with λ = 0 directly, up to the first bad one. The block must be empty.
-  Status sum_traceless(Team& team, const Rows<Sparse>& all) {
-    Terms terms;
-    const Index most = Terms::most_rows(width.k);
-    Terms* sorter = K == Dynamic && Terms::worth_sorting(all, width.k) ? &terms : nullptr;
-    double weight = forgetting.weight(steps());
-    for (Index first = 0; first < all.count; first += most) {
-      const Rows<Sparse> rows = all.slice(first, std::min(most, all.count - first));
-      const auto learn = [&](Index t, const Step& step, Trajectory<K>& /*state*/) {
-        for (Index e = rows.x.begin(t); step.rho > 1 && e < rows.x.end(t); ++e) {
-          if (std::abs(rows.x.values[e]) * step.rho > kLargestTrace)
-            return trace_overflow(step.rho);
-        }
-        weight /= options.forgetting;
-        sums.add(rows, t, weight, step.rho, step.discount, sorter);
-        return Status{};
-      };
-      const Status status = trajectories.advance_traceless(rows, outputs(), block.x[0], learn);
-      sums.add(team, terms, rows.x);
-      if (!status.ok()) return shifted(status, first);
-    }
-    return {};
-  }
-
   void sum_through(Team& team, Index last) {
     if (last <= summed_) return;
     sums.add(team, block, summed_, last);
@@ -144,13 +133,20 @@ class History {
     empty_block(team);
     sums.add(other.sums);
     sums.add(team, other.block, other.summed_, other.block.size);
-    const Counts theirs = other.trajectories.counts;
-    Counts& counts = trajectories.counts;
-    counts.steps += theirs.steps;
-    counts.terminated += theirs.terminated;
-    counts.truncated += theirs.truncated;
-    counts.ended += theirs.ended + other.trajectories.count_open();
-    counts.cut += theirs.cut;
+    Counts theirs = other.trajectories.counts;
+    theirs.ended += other.trajectories.count_open();
+    trajectories.counts.add(theirs);
+  }
+
+  // Takes over the sums and trajectories of `later`, which went on from here when its counts were
+  // `before`. Both blocks must be empty.
+  void append(History& later, const Counts& before) {
+    sums.add(later.sums);
+    Counts counts = trajectories.counts;
+    counts.add(later.trajectories.counts);
+    counts.add(before, -1);
+    trajectories = std::move(later.trajectories);
+    trajectories.counts = counts;
   }
 
   // The corrections of all open trajectories under `method`.
@@ -212,13 +208,29 @@ class History {
     forgetting.epoch = in.integer();
     in.line(prior.ridge.data(), k);
     for (Index output = 0; output < outputs(); ++output) in.line(prior.weights[output], k);
-    for (Index j = 0; j < k + outputs(); ++j) in.line(sums.fresh_column(j), k);
+    for (Index j = 0; j < k + outputs(); ++j) in.line(sums.recent_column(j), k);
     in.line(sums.z_squares.data(), k);
     in.line(sums.d_squares.data(), k);
     return read_trajectories(in, trajectories, k, [](Trajectory<K>& /*state*/) {});
   }
 
  private:
+  // `stage` for many rows, in a loop compiled for their width and kind.
+  Status stage_many(const Rows<Dense>& rows, Keep keep) {
+    const bool plain = outputs() == 1 && options.forgetting == 1 && !rows.has_options();
+    return with_width<K>(width.k, [&](auto wide) LSTD_NOINLINE_LAMBDA {
+      if (!plain) return this->template stage<false>(wide, rows, keep);
+      return this->template stage<true>(wide, rows.without_options(), keep);
+    });
+  }
+
+  Status stage_many(const Rows<Sparse>& rows, Keep keep) {
+    return each_expanded(
+        rows, width.k, outputs(), expanded_[0], expanded_[1],
+        [&](Index /*t*/, const Rows<Dense>& row) { return stage_many(row, keep); });
+  }
+
+  Grid<if_fixed(K, 2), K> expanded_;  // a sparse row's x and next_x
   Index summed_ = 0;
 };
 

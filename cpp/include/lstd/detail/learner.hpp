@@ -106,23 +106,11 @@ class Learner {
   }
 
   Status try_predict(Dense x, Index count, double* values) {
-    const auto& weights = self().current_weights();
-    std::atomic<bool> in_range{true};
-    // Reading a number from memory takes as long as many operations on it.
-    const double cost = flops_of(count, k_, outputs_ + 8);
-    Team(threads_).split(count, kLanes, cost, [&](Index first, Index last) {
-      for (Index output = 0; output < outputs_; ++output) {
-        const bool small = with_width<K>(k_, [&](auto width) {
-          return dot_rows(width, x.row(first), x.stride, last - first, weights[output],
-                          values + first * outputs_ + output, outputs_) <= kLargestInput;
-        });
-        if (!small) in_range.store(false, std::memory_order_relaxed);
-      }
-    });
-    for (Index t = 0; !in_range.load(std::memory_order_relaxed) && t < count; ++t) {
-      if (const Status status = x.check("x", t, k_); !status.ok()) return status;
-    }
-    return {};
+    return predict_dense(x, count, values);
+  }
+
+  Status try_predict(const Strided& x, Index count, double* values) {
+    return predict_dense(x, count, values);
   }
 
   Status try_predict(const Sparse& x, Index count, double* values) {
@@ -235,24 +223,40 @@ class Learner {
             static_cast<double>(n_steps())};
   }
 
-  // Runs learn(t, row) on each sparse row as a dense one.
-  template <class Learn>
-  Status each_expanded(const Rows<Sparse>& rows, Learn learn) {
-    for (Index t = 0; t < rows.count; ++t) {
-      if (const Status status = rows.check_row(t, k_, outputs_); !status.ok()) return status;
-      rows.x.expand(t, k_, x_.data());
-      if (!rows.terminated.get(t, false)) rows.next_x.expand(t, k_, next_x_.data());
-      const Status status = learn(t, Rows<Dense>{rows.from(t), 1, {x_.data()}, {next_x_.data()}});
-      if (!status.ok()) return shifted(status, t);
-    }
-    return {};
-  }
-
-  double* scratch() { return x_.data(); }
+  // Two padded vectors, free between calls.
+  double* scratch(Index which = 0) { return which == 0 ? x_.data() : next_x_.data(); }
 
  private:
   Derived& self() { return static_cast<Derived&>(*this); }
   [[nodiscard]] const Derived& self() const { return static_cast<const Derived&>(*this); }
+
+  template <class Features>
+  Status predict_dense(const Features& x, Index count, double* values) {
+    const auto& weights = self().current_weights();
+    std::atomic<bool> in_range{true};
+    // Reading a number from memory takes as long as many operations on it.
+    const double cost = flops_of(count, k_, outputs_ + 8);
+    Team(threads_).split(count, kLanes, cost, [&](Index first, Index last) {
+      const auto multiply = [&](Index at, Index size, Dense rows) {
+        for (Index output = 0; output < outputs_; ++output) {
+          const bool small = with_width<K>(k_, [&](auto width) {
+            return dot_rows(width, rows.data, rows.stride, size, weights[output],
+                            values + (first + at) * outputs_ + output, outputs_) <= kLargestInput;
+          });
+          if (!small) in_range.store(false, std::memory_order_relaxed);
+        }
+        return Status{};
+      };
+      (void)each_dense_run(last - first, k_, multiply, x.from(first));
+    });
+    if (in_range.load(std::memory_order_relaxed)) return {};
+    const auto check = [&](Index /*first*/, Index size, Dense rows) {
+      Status status;
+      for (Index t = 0; t < size && status.ok(); ++t) status = rows.check("x", t, k_);
+      return status;
+    };
+    return each_dense_run(count, k_, check, x);
+  }
 
   template <class T>
   static Index size_of(const T& value) {

@@ -9,7 +9,6 @@
 #include <cstdint>
 #include <lstd/detail/block.hpp>
 #include <lstd/detail/product.hpp>
-#include <lstd/detail/terms.hpp>
 
 namespace lstd::detail {
 
@@ -45,35 +44,6 @@ class Sums {
     add_column_squares(block.d[first], block.d.stride(), count, d_squares.data());
     std::fill(d_squares.data() + k, d_squares.data() + width_.size(), 0.0);
     count_rows(count);
-  }
-
-  // Adds sparse row t with z = rho x, in O(nonzeros²): at once, or through `terms` if given.
-  void add(const Rows<Sparse>& rows, Index t, double weight, double rho, double discount,
-           Terms* terms) {
-    const Sparse x = rows.x;
-    const auto add_to_column = [&](Index j, double entry) LSTD_INLINE_LAMBDA {
-      const double factor = weight * rho * entry;
-      terms ? terms->note(j, t, factor) : x.add_to(t, factor, recent_[j]);
-    };
-    const auto add_columns = [&](const Sparse& d, double factor) LSTD_INLINE_LAMBDA {
-      for (Index e = d.begin(t), end = d.end(t); e < end; ++e) {
-        const double entry = factor * d.values[e];
-        add_to_column(d.indices[e], entry);
-        d_squares[d.indices[e]] += weight * entry * entry;
-      }
-    };
-    add_columns(x, 1);
-    if (discount != 0) add_columns(rows.next_x, -discount);
-    for (Index j = width_.k; j < height_; ++j) add_to_column(j, (&rows.reward[t])[j - width_.k]);
-    for (Index e = x.begin(t), end = x.end(t); e < end; ++e) {
-      const double z = rho * x.values[e];
-      z_squares[x.indices[e]] += weight * z * z;
-    }
-    count_rows(1);
-  }
-
-  void add(Team& team, Terms& terms, const Sparse& x) {
-    terms.apply(team, x, height_, [&](Index j) { return recent_[j]; });
   }
 
   void add(const Sums& other) {
@@ -117,8 +87,15 @@ class Sums {
     }
   }
 
-  // For restoring: where column j of [A b] goes, in sums that are still zero.
-  double* fresh_column(Index j) { return recent_[j]; }
+  // For those who add to [A b] themselves: where column j takes its terms.
+  double* recent_column(Index j) { return recent_[j]; }
+
+  void count_rows(Index count) {
+    recent_rows_ += count;
+    if (recent_rows_ >= std::max<Index>(1 << 13, width_.k * width_.k / 8)) carry();
+  }
+
+  [[nodiscard]] Width<> width() const { return width_; }
 
   // Smaller sums count as zero. They are what forgetting leaves of a long-silent feature.
   static constexpr double kSmallestSum = 1e-290;
@@ -195,11 +172,6 @@ class Sums {
     while ((bits >> position & 1) == 0) ++position;
     return position;
 #endif
-  }
-
-  void count_rows(Index count) {
-    recent_rows_ += count;
-    if (recent_rows_ >= std::max<Index>(1 << 13, width_.k * width_.k / 8)) carry();
   }
 
   // Knuth's two-sum: `recent` keeps exactly what `total` has no digits for.

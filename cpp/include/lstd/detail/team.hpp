@@ -48,6 +48,7 @@ class Crew {
     job_.store(job);
     work(0, job);
     wait_until([this] { return unfinished_.load() == 0; });
+    if (failed_.exchange(false)) std::rethrow_exception(exception_);
   }
 
  private:
@@ -76,7 +77,8 @@ class Crew {
       const Index i = turn < share ? first + turn : (first + tasks - 1 - (turn - share)) % tasks;
       Job last = claims_[i].job.load();
       if (last < job && claims_[i].job.compare_exchange_strong(last, job)) {
-        call_(context_, i);
+        const std::exception_ptr exception = caught([&] { call_(context_, i); });
+        if (exception && !failed_.exchange(true)) exception_ = exception;
         unfinished_.fetch_sub(1);
       }
     }
@@ -94,6 +96,8 @@ class Crew {
   Index size_;
   std::vector<std::thread> threads_;
   alignas(64) std::atomic<Index> unfinished_{0};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr exception_;  // the first that a task threw
 };
 
 // Decides whether work is worth sharing, and starts a Crew only then.
@@ -124,7 +128,7 @@ class Team {
     return std::min(most, crew_->members());
   }
 
-  // Calls task(i) for each i below what `gather` returned. The calls may wait for each other.
+  // Calls task(i) for each i below what `gather` returned.
   template <class Task>
   void together(Index count, const Task& task) {
     crew_->run(count, task);

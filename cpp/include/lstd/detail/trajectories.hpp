@@ -6,7 +6,7 @@
 
 #include <cstdint>
 #include <lstd/detail/vectors.hpp>
-#include <lstd/rows.hpp>
+#include <lstd/strided.hpp>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -20,6 +20,13 @@ struct Counts {
   std::int64_t truncated = 0;
   std::int64_t ended = 0;  // by end() or merge()
   std::int64_t cut = 0;    // by a row whose x was not the previous next_x
+
+  void add(const Counts& other, std::int64_t times = 1) {
+    for (const auto count :
+         {&Counts::steps, &Counts::terminated, &Counts::truncated, &Counts::ended, &Counts::cut}) {
+      this->*count += times * other.*count;
+    }
+  }
 };
 
 namespace detail {
@@ -44,7 +51,9 @@ struct Trajectory {
   std::int64_t step = 0;  // rows of all streams up to and including it
   std::uint64_t next_key = 0;
   std::int64_t stream = 0;
-  Index sparse_row = -1;  // if set, `trace` and `next_x` are still in this row of the current call
+  // During a call on sparse rows: the row that still holds next_x, and another slot that has one.
+  Index sparse_row = -1;
+  Index next_sparse_slot = -1;
   bool open = false;
 };
 
@@ -157,31 +166,38 @@ class Trajectories {
     return leave({});
   }
 
-  // The same for all the sparse rows of a learner with λ = 0, at a cost that does not grow with k:
-  // calls learn(t, step, state), and writes out the traces once, at the end.
+  // The same for sparse rows, at a cost that does not grow with k: calls
+  // learn(t, step, state, repeats), where `repeats` says that x is the next_x of state.sparse_row.
+  // At λ = 0 it writes out the traces, once, at the end. At any other they are the caller's work.
   template <class Learn>
-  Status advance_traceless(const Rows<Sparse>& rows, Index outputs, double* scratch, Learn learn) {
+  Status advance_sparse(const Rows<Sparse>& input, Index outputs, Learn learn) {
+    const Rows<Sparse> rows = input;
     Status status;
-    for (Index t = 0; t < rows.count && status.ok(); ++t) {
-      if (!rows.x.plausible(t, k_) || !rows.next_x.plausible(t, k_) ||
-          !rows.plausible(t, outputs)) {
-        status = rows.check_row(t, k_, outputs);
-        if (!status.ok()) break;
-      }
+    Index sparse_slot = -1;
+    for (Index t = 0; t < rows.count; ++t) {
       const Index slot = slot_of(rows.stream.get(t, 0));
       State& state = states_[slot];
-      const bool continues = state.open && follows(rows, t, state, scratch);
-      status = take(rows, t, slot, state, continues,
-                    [&](const Step& step) { return learn(t, step, state); });
-      if (status.ok()) state.sparse_row = t;
+      const bool repeats = state.open && state.sparse_row >= 0 &&
+                           rows.x.is_stored_as(t, rows.next_x, state.sparse_row);
+      status = check_row(rows, t, k_, outputs, repeats);
+      if (!status.ok()) break;
+      const bool continues =
+          rows.key ? rows.key[t] == state.next_key : repeats || follows(rows, t, state);
+      status = take(rows, t, slot, state, continues, [&](const Step& step) LSTD_INLINE_LAMBDA {
+        return learn(t, step, state, repeats);
+      });
+      if (!status.ok()) break;
+      if (std::exchange(state.sparse_row, t) < 0)
+        state.next_sparse_slot = std::exchange(sparse_slot, slot);
     }
-    for (Index slot = 0; slot < slots(); ++slot) {
-      State& state = states_[slot];
+    for (; sparse_slot >= 0; sparse_slot = states_[sparse_slot].next_sparse_slot) {
+      State& state = states_[sparse_slot];
       const Index t = std::exchange(state.sparse_row, -1);
-      if (t < 0 || !state.open) continue;
+      if (!state.open) continue;
+      rows.next_x.expand(t, k_, state.next_x.data());
+      if (lambda_ != 0) continue;
       std::fill_n(state.trace.data(), k_, 0.0);
       rows.x.add_to(t, rows.rho.get(t, 1), state.trace.data());
-      rows.next_x.expand(t, k_, state.next_x.data());
     }
     return status;
   }
@@ -254,11 +270,10 @@ class Trajectories {
     return {};
   }
 
-  bool follows(const Rows<Sparse>& rows, Index t, const State& state, double* scratch) const {
-    if (rows.key) return rows.key[t] == state.next_key;
+  [[nodiscard]] bool follows(const Rows<Sparse>& rows, Index t, const State& state) const {
+    if (!state.open) return false;
     if (state.sparse_row >= 0) return rows.x.equals(t, rows.next_x, state.sparse_row);
-    rows.x.expand(t, k_, scratch);
-    return std::equal(scratch, scratch + k_, state.next_x.data());
+    return rows.x.equals(t, k_, state.next_x.data());
   }
 
   [[nodiscard]] std::size_t shortcut_index(std::int64_t stream) const {
@@ -326,22 +341,26 @@ LSTD_INLINE Status check_trace(Width<N> width, const Step& step, const Held<N>& 
 }
 
 // The first fault in any of the rows.
-template <class Features>
-Status check_rows(const Rows<Features>& rows, Index k, Index outputs) {
+inline Status check_rows(const Rows<Sparse>& rows, Index k, Index outputs) {
   for (Index t = 0; t < rows.count; ++t) {
-    if constexpr (std::is_same_v<Features, Sparse>) {
-      if (rows.x.plausible(t, k) && rows.next_x.plausible(t, k) && rows.plausible(t, outputs))
-        continue;
-    } else {
+    if (const Status status = check_row(rows, t, k, outputs); !status.ok()) return status;
+  }
+  return {};
+}
+
+template <class Features>
+Status check_rows(const Rows<Features>& all, Index k, Index outputs) {
+  return each_dense_run(all, k, [&](Index /*first*/, const Rows<Dense>& rows) {
+    for (Index t = 0; t < rows.count; ++t) {
       Vec size = splat(0);
       Width<>{k}.each_unpadded([&](Index /*j*/, auto read) LSTD_INLINE_LAMBDA {
         size = size + (abs(read(rows.x.row(t))) + abs(read(rows.next_x.row(t))));
       });
       if (all_at_most(size, kLargestInput) && rows.plausible(t, outputs)) continue;
+      if (const Status status = rows.check_row(t, k, outputs); !status.ok()) return status;
     }
-    if (const Status status = rows.check_row(t, k, outputs); !status.ok()) return status;
-  }
-  return {};
+    return Status{};
+  });
 }
 
 }  // namespace detail

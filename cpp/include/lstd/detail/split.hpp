@@ -1,0 +1,131 @@
+// Shares a long call among threads by splitting it in time, so that they meet only at its end.
+//
+// A thread that starts in the middle needs the state that the earlier rows leave behind. It finds
+// that for itself, which is far cheaper than the work that those rows are given for:
+//
+//     to track its rows, it needs their sums, and one factorisation;
+//     to sum its rows, it needs their traces, in which only the last few rows may still count.
+//
+// The parts depend on nothing but the call and the number of threads, and so does the result.
+#pragma once
+
+#include <lstd/detail/unread.hpp>
+#include <optional>
+
+namespace lstd::detail {
+
+// Parts that take equally long, if catching up on an earlier row costs `catching_up` of a row.
+class Parts {
+ public:
+  Parts(Team& team, Index most, Index rows, double catching_up)
+      : size_(team.gather(most)), rows_(rows), shrink_(1 - std::max(catching_up, 1e-6)) {}
+
+  [[nodiscard]] Index size() const { return size_; }
+
+  [[nodiscard]] Index first_row(Index part) const {
+    if (part == size_) return rows_;
+    const auto before = [&](Index i) { return 1 - std::pow(shrink_, static_cast<double>(i)); };
+    return static_cast<Index>(static_cast<double>(rows_) * before(part) / before(size_));
+  }
+
+ private:
+  Index size_;
+  Index rows_;
+  double shrink_;  // of each part, against the one before it
+};
+
+// How many parts repay a thread and a copy each. Wider rows share each product instead, which is as
+// quick and needs no copies.
+inline Index parts_to_track(const Team& team, Index count, Index k) {
+  constexpr Index kWidest = 320;
+  constexpr Index kMost = 8;  // catching up limits the gain to about four times
+  if (k > kWidest) return 1;
+  return std::min({team.limit(), kMost, count / (2 * k), count * (k * k + 300) >> 21});
+}
+
+template <class Features>
+Index parts_to_sum(const Team& team, const Rows<Features>& rows, Index k, double lambda) {
+  constexpr bool kSparse = std::is_same_v<Features, Sparse>;
+  constexpr Index kWidest = kSparse ? 640 : 1100;
+  if (k > kWidest || (kSparse && lambda != 0)) return 1;
+  const Index work = rows.count * (kSparse ? 1000 : (k + 8) * (k + 40));
+  return std::min({team.limit(), rows.count / ((kSparse ? 16 : 2) * k), work >> 22});
+}
+
+// `estimator` itself takes the last part, and so meets every row, and the first bad one.
+// learn(estimator, team, rows, tracked) learns in order.
+template <class Estimator, class Features, class Learn>
+Status track_in_parts(Team& team, Index most, Estimator& estimator, const Rows<Features>& rows,
+                      Tracked tracked, Learn learn) {
+  constexpr double kSummingAgainstTracking = 0.25;
+  const Parts parts(team, most, rows.count, kSummingAgainstTracking);
+  std::vector<Estimator> copies(static_cast<std::size_t>(parts.size() - 1), estimator);
+  Status result;
+  team.together(parts.size(), [&](Index task) {
+    Estimator& own = task == 0 ? estimator : copies.data()[task - 1];
+    const Index first = parts.first_row(parts.size() - 1 - task);
+    const Index last = parts.first_row(parts.size() - task);
+    Team alone(1);
+    Status status = learn(own, alone, rows.slice(0, first), Tracked{});
+    if (status.ok()) {
+      const Tracked part = tracked.from(first, own.n_features(), own.n_outputs());
+      status = shifted(learn(own, alone, rows.slice(first, last - first), part), first);
+    }
+    if (task == 0) result = status;
+  });
+  return result;
+}
+
+// How many rows a trace remembers: any earlier one has faded to far below the rounding error.
+inline Index memory_of_trace(const Options& options, const Signals& rows, Index count) {
+  constexpr double kNegligible = 1e-24;
+  const double decay = options.lambda * (rows.gamma ? 1 : options.gamma) / options.forgetting;
+  if (rows.stream || (rows.rho && decay > 0) || decay >= 1) return count;
+  const double lifetime = decay > 0 ? std::log(kNegligible) / std::log(decay) : 0;
+  return static_cast<Index>(std::min(static_cast<double>(count), 2 + lifetime));
+}
+
+// sum_rows, with the later parts in histories of their own, which are then appended.
+template <Index M, class Features>
+Status sum_in_parts(Team& team, Index most, History<Dynamic, M>& history,
+                    const Rows<Features>& rows) {
+  const Index k = history.width.k;
+  const Index memory = memory_of_trace(history.options, rows, rows.count);
+  const double skipping = 1 / (1.4 + static_cast<double>(k) / 20);
+  const double remembered = 2 * static_cast<double>(memory) / static_cast<double>(rows.count);
+  const Parts parts(team, most, rows.count, skipping * std::min(1.0, remembered));
+
+  struct Part {
+    std::optional<History<Dynamic, M>> history;
+    Counts before;
+    Status status;
+  };
+  std::vector<Part> all(static_cast<std::size_t>(parts.size()));
+  const Trajectories<Dynamic> start = history.trajectories;
+  team.together(parts.size(), [&](Index i) {
+    Part& part = all.data()[i];
+    const Index first = parts.first_row(i);
+    History<Dynamic, M>& own = i == 0 ? history : part.history.emplace(k, history.options);
+    if (i > 0) {
+      const Index oldest = std::max<Index>(0, first - memory);
+      own.forgetting = history.forgetting;
+      own.trajectories = start;
+      own.trajectories.counts.steps += oldest;
+      if (oldest > 0) own.trajectories[0].close();
+      // An earlier part reports any bad row here.
+      if (!skip_rows(own, rows.slice(oldest, first - oldest)).ok()) return;
+      part.before = own.trajectories.counts;
+    }
+    Team alone(1);
+    part.status =
+        shifted(sum_rows(alone, own, rows.slice(first, parts.first_row(i + 1) - first)), first);
+    own.empty_block(alone);
+  });
+  for (Part& part : all) {
+    if (part.history) history.append(*part.history, part.before);
+    if (!part.status.ok()) return part.status;
+  }
+  return {};
+}
+
+}  // namespace lstd::detail
