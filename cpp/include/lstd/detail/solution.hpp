@@ -69,7 +69,7 @@ class Solution {
       return add_after_release(team, u, v, rewards);
     }
     apply(width, v, rewards);
-    return tableau_.full() || !is_new(width, tableau_.p, u, row_squares_) ? Outcome::ordinary
+    return !LSTD_UNLIKELY(!tableau_.full()) || !is_new(width, tableau_.p, u, row_squares_) ? Outcome::ordinary
                                                                           : admit(team, v);
   }
 
@@ -227,10 +227,8 @@ class Solution {
   template <Index N>
   LSTD_INLINE bool find_gain(Width<N> width, Team& team, const double* u, const double* v,
                              Index member) {
-    tableau_.multiply(width, team, u, v, member);
-    if (!tableau_.full()) multiply_each(width, tableau_.p.data(), tableau_.active(), gain_.data());
-    // q is ready sooner than p, whose entries are sums across registers.
-    denominator_ = 1 + (tableau_.full() ? dot(width, u, tableau_.q.data()) : dot(width, v, gain()));
+    denominator_ = 1 + tableau_.multiply(width, team, u, v, member);
+ if (LSTD_UNLIKELY(!tableau_.full())) multiply_each(width, tableau_.p.data(), tableau_.active(), gain_.data());
     return std::abs(denominator_) > 1e-4 && std::abs(denominator_) < 1e10;
   }
 
@@ -245,7 +243,7 @@ class Solution {
       const double explained = m > 1 ? explained_[output] : dot(width, v, weights[0]);
       const double step = ((rewards ? rewards[output] : 0) - explained) * reciprocal;
       add_scaled(width, step, gain(), weights[output]);
-      if (tableau_.full()) continue;
+      if (!LSTD_UNLIKELY(!tableau_.full())) continue;
       width.each([&, excess = excess_[output]](Index j) LSTD_INLINE_LAMBDA {
         const Vec outside = load(tableau_.p.data() + j) * load(tableau_.inactive() + j);
         store(excess + j, fma(splat(step), outside, load(excess + j)));

@@ -81,48 +81,42 @@ class Tableau {
     return gathered_u_.data();
   }
 
-  // Sets p and q, for an ordered u. `member` is the row's place in the prepared batch, or -1.
+  // Sets p and q, for an ordered u, and returns v_Iᵀ p_I. `member` is the row's place in the
+  // prepared batch, or -1.
   template <Index N>
-  LSTD_INLINE void multiply(Width<N> width, Team& team, const double* u, const double* v,
-                            Index member = -1) {
+  LSTD_INLINE double multiply(Width<N> width, Team& team, const double* u, const double* v,
+                              Index member = -1) {
     const double* u_active = u;
     const double* v_active = v;
-    if (!full()) {
+    if (LSTD_UNLIKELY(!full())) {
       multiply_each(width, u, active(), active_u_.data());
       multiply_each(width, v, active(), active_v_.data());
       u_active = active_u_.data();
       v_active = active_v_.data();
     }
-    if (N != Dynamic || batch_ == 1) {
-      if (LSTD_UNLIKELY(waiting_ == 0)) {
-        pass<false>(width, u_active, v_active);
-      } else {
-        pass<true>(width, u_active, v_active);
-        waiting_ = 0;
-      }
-    } else {
-      multiply_large(team, u_active, v_active, member);
-    }
-    if (!full()) {
+    const double form = N != Dynamic || batch_ == 1 ? multiply_small(width, u_active, v_active)
+                                                    : multiply_large(team, u_active, v_active, member);
+    if (LSTD_UNLIKELY(!full())) {
       width.each([&](Index j) LSTD_INLINE_LAMBDA {
         const Vec outside = load(inactive() + j);
         store(p.data() + j, load(p.data() + j) - outside * load(u + j));
         store(q.data() + j, fma(outside, load(v + j), load(q.data() + j)));
       });
     }
+    return form;
   }
 
   // to = Tᵀ v, with no regard to the active set.
   void multiply_transposed(Team& team, const double* v, double* to) {
     settle(team);
-    pass<false>(width_, v, v);
+    pass<0>(width_, v, v);
     copy(width_, q.data(), to);
   }
 
   // T += factor p qᵀ
   template <Index N>
   LSTD_INLINE void add(Width<N> width, double factor) {
-    const Index slot = N != Dynamic ? 0 : waiting_;
+    const Index slot = waiting_;
     copy(width, p.data(), left_[slot]);
     set_scaled(width, factor, q.data(), right_[slot]);
     waiting_ = slot + 1;
@@ -225,7 +219,8 @@ class Tableau {
 
  private:
   static constexpr Index kBatch = if_fixed(K, batch_size(K));
-  static constexpr Index kPadded = if_fixed(K, padded(K));
+  static constexpr Index kRowsOfAGroup = K != Dynamic && K <= kLanes / 2 ? kLanes / 2 : kLanes;
+ static constexpr Index kPadded = if_fixed(K, padded(K));
   using Changes = Grid<if_fixed(K, 2 * kBatch), K>;
 
   [[nodiscard]] Index batch_u_height() const { return padded(batch_); }
@@ -235,8 +230,8 @@ class Tableau {
     if (waiting_ >= limit) settle(team);
   }
 
-  // One pass over `settled`, for p = settled u and q = settledᵀ v, which can first settle a change.
-  template <bool Settle, Index N>
+  // One pass over `settled`, for p = settled u and q = settledᵀ v, after settling `Settle` changes.
+  template <Index Settle, Index N>
   LSTD_INLINE void pass(Width<N> width, const double* u, const double* v) {
     const Index stride = width.stride();
     double* const settled = settled_[0];
@@ -249,39 +244,62 @@ class Tableau {
     const bool backwards = N == Dynamic && backwards_;
     width.each([&](Index turn) LSTD_INLINE_LAMBDA {
       const Index first = backwards ? width.size() - kLanes - turn : turn;
+      // As many rows at once as leave room in the registers for their factors.
+      constexpr Index kRows = std::min(Settle == 0 ? kLanes : kRegisters / 8, kRowsOfAGroup);
       Square row_sums{};
-      Square lefts;
-      Square vs;
       LSTD_UNROLL
-      for (Index i = 0; i < kLanes; ++i) {
-        if constexpr (Settle) lefts[i] = splat(left[first + i]);
-        vs[i] = splat(v[first + i]);
-      }
-      width.each([&](Index j) LSTD_INLINE_LAMBDA {
-        const Vec u_part = load(u + j);
-        const Vec right_part = load(right + j);
-        Array<Vec, 2> q_parts{{turn == 0 ? splat(0) : load(q_out + j), splat(0)}};
+      for (Index top = 0; top < kRowsOfAGroup; top += kRows) {
+        Array<Array<Vec, Settle + 1>, kRows> factors;
         LSTD_UNROLL
-        for (Index i = 0; i < kLanes; ++i) {
-          double* cell = settled + (first + i) * stride + j;
-          Vec entry = load(cell);
-          if constexpr (Settle) store(cell, entry = fma(lefts[i], right_part, entry));
-          row_sums[i] = fma(entry, u_part, row_sums[i]);
-          q_parts[i % 2] = fma(entry, vs[i], q_parts[i % 2]);
+        for (Index i = 0; i < kRows; ++i) {
+          for (Index s = 0; s < Settle; ++s) factors[i][s] = splat(left[s * stride + first + top + i]);
+          factors[i][Settle] = splat(v[first + top + i]);
         }
-        store(q_out + j, q_parts[0] + q_parts[1]);
-      });
+        width.each([&](Index j) LSTD_INLINE_LAMBDA {
+          const Vec u_part = load(u + j);
+          const Array<Vec, 2> rights{{load(right + j), load(right + stride + j)}};
+          Array<Vec, 2> q_parts{{turn + top == 0 ? splat(0) : load(q_out + j), splat(0)}};
+          LSTD_UNROLL
+          for (Index i = 0; i < kRows; ++i) {
+            double* cell = settled + (first + top + i) * stride + j;
+            Vec entry = load_once(cell);
+            for (Index s = 0; s < Settle; ++s) entry = fma(factors[i][s], rights[s], entry);
+            if (Settle > 0) store(cell, entry);
+            row_sums[top + i] = fma(entry, u_part, row_sums[top + i]);
+            Vec& q_part = q_parts[N == 1 ? i % 2 : 0];
+            q_part = fma(entry, factors[i][Settle], q_part);
+          }
+          store(q_out + j, N == 1 ? q_parts[0] + q_parts[1] : q_parts[0]);
+        });
+      }
       store(p_out + first, sums(row_sums));
     });
   }
 
-  LSTD_NOINLINE void multiply_large(Team& team, const double* u, const double* v, Index member) {
+  template <Index N>
+  LSTD_INLINE double multiply_small(Width<N> width, const double* u, const double* v) {
+    if (waiting_ == 2) {
+      pass<2>(width, u, v);
+      waiting_ = 0;
+      return dot(width, u, q.data());
+    }
+    pass<0>(width, u, v);
+    const double form = dot(width, u, q.data());
+    if (LSTD_UNLIKELY(waiting_ == 0)) return form;
+    const double along_left = dot(width, right_[0], u);
+    const double along_right = dot(width, left_[0], v);
+    add_scaled(width, along_left, left_[0], p.data());
+    add_scaled(width, along_right, right_[0], q.data());
+    return form + along_left * along_right;
+  }
+
+  LSTD_NOINLINE double multiply_large(Team& team, const double* u, const double* v, Index member) {
     make_room(team);
     if (member >= 0 && member < prepared_) {
       copy(width_, batch_u_[member], p.data());
       copy(width_, batch_q_[member], q.data());
     } else {
-      pass<false>(width_, u, v);
+      pass<0>(width_, u, v);
     }
     Array<double, 2 * batch_size(1 << 20)> factors;
     const Index rows = padded(waiting_);  // whole groups are quicker
@@ -289,6 +307,7 @@ class Tableau {
     add_waiting(factors.data(), 1, left_, p.data());
     dots(width_, left_[0], rows, v, factors.data());
     add_waiting(factors.data(), 1, right_, q.data());
+ return dot(width_, u, q.data());
   }
 
   // to += Σ factors[s] * (waiting row s of `changes`)

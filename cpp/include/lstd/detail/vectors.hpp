@@ -46,7 +46,7 @@ struct Width {
 // Calls body(width) with the Width that suits k features, of which K are known at compile time.
 template <Index K, class Body>
 LSTD_INLINE decltype(auto) with_width(Index k, Body body) {
-  constexpr Index kMostUnrolled = 8;
+  constexpr Index kMostUnrolled = 4;
   if constexpr (K != Dynamic) {
     constexpr Index registers = padded(K) / kLanes;
     return body(Width<(registers <= kMostUnrolled ? registers : Dynamic)>{K});
