@@ -59,7 +59,7 @@ class Follower {
       history.write_corrections(history.options.method, corrections_);
       rebuild(team, history, history.block.size);
       solution_.spread_free_weights(team, history.system(corrections_, step_));
-      credit_ = kBurst * rebuild_cost_;
+      paid_until_ = step_ - kBurst * rebuild_cost_;
       active_ = true;
     }
     unread_ = 0;
@@ -70,52 +70,35 @@ class Follower {
     with_width<K>(width_.k, [&](auto width) { this->follow(width, team, history, tracked); });
   }
 
-  // Takes the block's new rows one by one, and writes out what is tracked.
+  // Takes row t of the block, which is the next one, and writes out what is tracked. `member` is
+  // its place in the prepared batch, or -1. False if the Solution had to be rebuilt.
   template <Index N>
-  LSTD_NOINLINE void follow(Width<N> width, Team& team, History<K, M>& history, Tracked tracked) {
+  LSTD_INLINE bool follow_row(Width<N> width, Team& team, History<K, M>& history, Index t,
+                              Tracked tracked, Index member = -1) {
     const Block<K, M>& block = history.block;
-    if constexpr (K != Dynamic) width.k = K;
-    const Index k = width.k;
+    const Index k = K == Dynamic ? width.k : K;
     const Index m = history.outputs();
-    const Index size = block.size;
-    const bool corrects = history.options.correction(history.options.method) != 0;
-    if (corrects) corrections_.grow_to(history.trajectories.slots());
-    Index batch_first = 0;
-    Index batch_end = 0;
-    for (Index t = size - static_cast<Index>(history.steps() - step_); t < size; ++t) {
-      if (tracked.values) {
-        dots(width, weights()[0], m, block.x[t], tracked.values);
-        tracked.values += m;
-      }
-      bool sound = !corrects || withdraw(team, block.slot[t] < 0 ? ~block.slot[t] : block.slot[t]);
-      if (N == Dynamic && t >= batch_end) batch_end = prepare(team, block, batch_first = t);
-      const Index member = t < batch_end ? t - batch_first : -1;
-      const Outcome outcome =
-          sound ? solution_.add(width, team, block.z[t], block.d[t], block.d[t] + k, member)
-                : Outcome::failed;
-      ++step_;
-      ++credit_;
-      sound = outcome != Outcome::failed && !is_due();
-      if (corrects && block.slot[t] >= 0) {
-        Correction<K>& correction = corrections_[held_ = block.slot[t]];
-        copy(width, block.z[t], correction.u.data());
-        copy(width, block.ahead[t], correction.v.data());
-        if (LSTD_UNLIKELY(!sound || outcome != Outcome::ordinary || !hold(width, m))) {
-          sound = include_held(team, sound);
-        }
-      }
-      if (LSTD_UNLIKELY(!sound)) {
-        rebuild(team, history, t + 1);
-        credit_ =
-            std::clamp(credit_, -kBurst * rebuild_cost_, kBurst * rebuild_cost_) - rebuild_cost_;
-        batch_end = 0;
-      }
-      if (tracked.weights) {
-        write_weights(weights(), k, m, tracked.weights);
-        tracked.weights += k * m;
+    const bool corrects = history.correction != 0;
+    if (tracked.values) dots(width, weights()[0], m, block.x[t], tracked.values);
+    bool sound = !corrects || withdraw(team, block.slot[t] < 0 ? ~block.slot[t] : block.slot[t]);
+    const Outcome outcome =
+        LSTD_UNLIKELY(!sound) ? Outcome::failed : solution_.add(width, team, block.z[t], block.d[t], block.d[t] + k, member);
+    ++step_;
+    sound = outcome != Outcome::failed && !is_due();
+    if (corrects && block.slot[t] >= 0) {
+      Correction<K>& correction = corrections_[held_ = block.slot[t]];
+      copy(width, block.z[t], correction.u.data());
+      copy(width, block.ahead[t], correction.v.data());
+      if (LSTD_UNLIKELY(!sound || outcome != Outcome::ordinary || !hold(width, m))) {
+        sound = include_held(team, sound);
       }
     }
-    solution_.tableau().drop_batch();
+    if (LSTD_UNLIKELY(!sound)) {
+      rebuild(team, history, t + 1);
+      paid_until_ = step_ - std::clamp(credit(), -kBurst * rebuild_cost_, kBurst * rebuild_cost_) + rebuild_cost_;
+    }
+    if (tracked.weights) write_weights(weights(), k, m, tracked.weights);
+    return sound;
   }
 
   // A trajectory was ended from outside, after a catch_up.
@@ -151,10 +134,12 @@ class Follower {
   // Rebuilds against drift are paid for in rows, so that they cost O(k²) a row at worst.
   static constexpr std::int64_t kBurst = 3;
 
+  [[nodiscard]] std::int64_t credit() const { return step_ - paid_until_; }
+
   LSTD_INLINE bool is_due() {
     // The last may borrow, since drift tends to have spent the credit just before.
-    return step_ >= renewal_ || (solution_.drift > kMostDrift && credit_ >= rebuild_cost_) ||
-           (solution_.is_outdated() && credit_ > -kBurst * rebuild_cost_);
+    return LSTD_UNLIKELY(step_ >= renewal_) || (LSTD_UNLIKELY(solution_.drift > kMostDrift) && credit() >= rebuild_cost_) ||
+           (solution_.is_outdated() && credit() > -kBurst * rebuild_cost_);
   }
 
   LSTD_NOINLINE void rebuild(Team& team, History<K, M>& history, Index through) {
@@ -163,6 +148,21 @@ class Follower {
     renewal_ = history.forgetting.next_renewal(step_);
     held_ = -1;
     ++rebuilds;
+  }
+
+  // Takes the block's new rows.
+  template <Index N>
+  LSTD_NOINLINE void follow(Width<N> width, Team& team, History<K, M>& history, Tracked tracked) {
+    const Index size = history.block.size;
+    Index batch_first = 0;
+    Index batch_end = 0;
+    for (Index t = size - static_cast<Index>(history.steps() - step_); t < size; ++t) {
+      if (N == Dynamic && t >= batch_end) batch_end = prepare(team, history.block, batch_first = t);
+      const Index member = t < batch_end ? t - batch_first : -1;
+      if (!follow_row(width, team, history, t, tracked, member)) batch_end = 0;
+      tracked = tracked.from(1, width.k, history.outputs());
+    }
+    solution_.tableau().drop_batch();
   }
 
   // Prepares a batch that starts at row `first`, if that pays, and returns where it ends.
@@ -202,10 +202,13 @@ class Follower {
 
   // Removes a trajectory's correction. False if that leaves the Solution in need of a rebuild.
   LSTD_INLINE bool withdraw(Team& team, Index slot) {
-    if (slot == held_) {
-      held_ = -1;
-      return true;
-    }
+    if (LSTD_UNLIKELY(slot != held_)) return withdraw_included(team, slot);
+    held_ = -1;
+    return true;
+  }
+
+  LSTD_NOINLINE bool withdraw_included(Team& team, Index slot) {
+    corrections_.grow_to(slot + 1);
     const bool sound = include_held(team, true);
     Correction<K>& correction = corrections_[slot];
     if (!std::exchange(correction.included, false)) return sound;
@@ -226,7 +229,7 @@ class Follower {
   std::int64_t step_ = 0;  // rows in the Solution
   std::int64_t renewal_ = 0;
   std::int64_t rebuild_cost_;  // in rows
-  std::int64_t credit_ = 0;
+  std::int64_t paid_until_ = 0;  // the step by which past rebuilds will have been paid for
   bool active_ = false;
 };
 

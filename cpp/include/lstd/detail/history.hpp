@@ -20,6 +20,7 @@ class History {
   History(Index k, const Options& settings)
       : width{k},
         options(settings),
+ correction(settings.correction(settings.method)),
         trajectories(k, settings.gamma, settings.lambda),
         block(k, settings.outputs),
         sums(k, settings.outputs),
@@ -31,7 +32,8 @@ class History {
 
   Width<> width;
   Options options;
-  Trajectories<K> trajectories;
+ double correction;  // the c of the method
+ Trajectories<K> trajectories;
   Block<K, M> block;
   Sums<K, M> sums;
   Forgetting forgetting;
@@ -68,9 +70,9 @@ class History {
   LSTD_INLINE Status stage(Width<N> wide, const Rows<Dense>& rows, Keep keep) {
     Block<K, M>& to = block;
     const Index m = Plain ? 1 : outputs();
-    const double c = keep == Keep::sums ? 0 : options.correction(options.method);
+    const double c = keep == Keep::sums ? 0 : correction;
     // z, d and the reward each take the root of the row's weight.
-    const bool forgets = !Plain && options.forgetting != 1;
+    const bool forgets = !Plain && LSTD_UNLIKELY(options.forgetting != 1);
     const double growth = forgets ? 1 / std::sqrt(options.forgetting) : 1;
     double root = forgets ? std::sqrt(forgetting.weight(steps() + 1)) : 1;
     const Column<double> reward = rows.reward;

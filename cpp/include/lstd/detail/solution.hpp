@@ -42,10 +42,8 @@ class Solution {
   // than it has been, and what was lost then does not come back by itself; or the data have so
   // outgrown a tiny ridge that the features it held apart should become inactive.
   LSTD_INLINE bool is_outdated() {
-    constexpr int kStepsBetweenLooks = 64;
-    if (!LSTD_UNLIKELY(++unexamined_ >= kStepsBetweenLooks || worst_condition_ > kFragile)) {
-      return false;
-    }
+    
+    if (!LSTD_UNLIKELY(--steps_to_next_look_ <= 0)) return false;
     const double now = note_condition();
     const bool recovered = worst_condition_ > kFragile && now * kMuch < worst_condition_;
     return now < kWorthRebuilding ? recovered
@@ -209,8 +207,8 @@ class Solution {
     worst_condition_ = std::max(worst_condition_, condition);
     // Any step errs by the condition number, but only in how the weights move from here on.
     drift_of_any_step_ = 1e7 + 1e-8 * condition * condition;
-    unexamined_ = 0;
-    return condition;
+    steps_to_next_look_ = worst_condition_ > kFragile ? 1 : 64;
+ return condition;
   }
 
   [[nodiscard]] double size_of(const double* w) const {
@@ -229,7 +227,7 @@ class Solution {
                              Index member) {
     denominator_ = 1 + tableau_.multiply(width, team, u, v, member);
  if (LSTD_UNLIKELY(!tableau_.full())) multiply_each(width, tableau_.p.data(), tableau_.active(), gain_.data());
-    return std::abs(denominator_) > 1e-4 && std::abs(denominator_) < 1e10;
+    return !LSTD_UNLIKELY(!(std::abs(denominator_) > 1e-4) || !(std::abs(denominator_) < 1e10));
   }
 
   template <Index N>
@@ -401,7 +399,7 @@ class Solution {
   double worst_condition_ = 0;    // since the last rebuild
   double pivoted_condition_ = 0;  // when the active set last changed
   double drift_of_any_step_ = 0;
-  int unexamined_ = 0;  // steps since the condition was estimated
+  int steps_to_next_look_ = 0;  // at the condition
 };
 
 }  // namespace lstd::detail
