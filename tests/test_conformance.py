@@ -103,6 +103,42 @@ def test_the_documentation_is_complete_and_its_example_runs(kind):
     assert doctest.DocTestRunner().run(example)[:2] == (0, 3)
 
 
+@pytest.mark.parametrize("call", ["update", "track", "track_weights"])
+def test_learning_methods_take_arguments_as_their_signature_says(new, call):
+    est, plain, x = new(), new(), np.array([1.0, 2.0, 0.5])
+    method = getattr(est, call)
+    assert list(inspect.signature(method).parameters)[:4] == ["x", "reward", "next_x", "terminated"]
+    method(next_x=-x, x=x, rho=0.5, **{"reward".upper().lower(): 2.0}, truncated=True)
+    pickle.loads(pickle.dumps(getattr(type(est), call)))(plain, x, 2.0, -x, False, True, rho=0.5)
+    assert est.weights.any()
+    assert_array_equal(est.weights, plain.weights)
+
+    refused = [
+        ((x, 1), {}),
+        ((x, 1, x), {"x": x}),
+        ((x, 1, x), {"lam": 1}),
+        ((x, 1, x, 0, 0, 1), {}),
+    ]
+    if isinstance(est, lstd.LSTD):
+        refused.append(((x, 1, x), {"step_size": 0.1}))
+    for arguments, keywords in refused:
+        with pytest.raises(TypeError, match=rf"{call}\(\)"):
+            method(*arguments, **keywords)
+    assert est.n_steps == 1
+
+
+@pytest.mark.parametrize(("kind", "settings"), [(lstd.LSTD, {}), (lstd.TD, {"step_size": 0.1})])
+def test_a_subclass_can_wrap_a_learning_method(kind, settings):
+    class Doubled(kind):
+        def update(self, x, reward, next_x):
+            super().update(x, 2 * reward, next_x)
+
+    est, plain = Doubled(1, gamma=0.5, **settings), kind(1, gamma=0.5, **settings)
+    est.update([1.0], 1.0, [1.0])
+    plain.update([1.0], 2.0, [1.0])
+    assert est.weights == plain.weights > 0
+
+
 def test_threads_sharing_an_estimator_lose_no_rows():
     shared, alone = (lstd.LSTD(40, gamma=0.9, lam=0.8) for _ in range(2))
 

@@ -7,6 +7,7 @@ set(sources
     module.cpp
     lstd.cpp
     td.cpp
+    direct.cpp
     records.cpp
     bases.cpp
     observations.cpp

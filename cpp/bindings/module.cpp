@@ -12,6 +12,7 @@ PYBIND11_MODULE(LSTD_MODULE, module) {
   module.attr("eigen_simd") = Eigen::SimdInstructionSetsInUse();
   module.def("thread_limit", &thread_limit);
   module.def("set_thread_limit", [](int limit) { threads_allowed = limit; });
+  bind_direct(module);
   bind_lstd(module);
   bind_records(module);
   bind_td(module);

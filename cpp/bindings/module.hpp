@@ -11,6 +11,7 @@ namespace lstd::python {
 inline std::atomic<int> threads_allowed{1};
 inline int thread_limit() { return threads_allowed.load(std::memory_order_relaxed); }
 
+void bind_direct(pybind11::module_& module);
 void bind_lstd(pybind11::module_& module);
 void bind_experiments(pybind11::module_& module);
 void bind_td(pybind11::module_& module);

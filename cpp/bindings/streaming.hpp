@@ -1,19 +1,16 @@
-// What LSTD and TD share on the Python side: taking rows, predicting, locking and saving.
+// What LSTD and TD share on the Python side: taking rows and predicting, under a lock.
 #pragma once
 
 #include <lstd/lstd.hpp>
 #include <optional>
 #include <string>
 
-#include "call.hpp"
+#include "direct.hpp"
 #include "guard.hpp"
 #include "module.hpp"
 #include "observations.hpp"
 
 namespace lstd::python {
-
-// What a call returns, as lstd._streaming numbers it.
-enum Returns : std::uint8_t { kNothing, kValues, kWeights };
 
 // Model is an Estimator or a TD, in a type of the including file's unnamed namespace.
 template <class Model>
@@ -210,7 +207,7 @@ class Streaming {
   LSTD_INLINE py::object answer(Returns returns, bool single, Index count, Learn learn) {
     return with_result(returns, single, count, [&](Tracked tracked) {
       detail::require(run(flops(count), [&](Model& /*model*/) { return learn(tracked); }));
-      warn_if_mostly_cut(2);
+      warn_if_mostly_cut(1);
     });
   }
 
@@ -260,94 +257,5 @@ class Streaming {
   std::vector<double> ones_;
   bool warned_ = false;
 };
-
-// function(estimator, returns, *arguments): `quick`, or else the estimator's `_learn`. It is a
-// plain CPython function, since pybind11's dispatch would cost more than a small row does.
-template <class Model>
-py::object quick_function(const py::object& owner) {
-  static PyMethodDef method{
-      "quick",
-      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(
-          +[](PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) -> PyObject* {
-            try {
-              if (count != kArguments + 2) throw py::type_error("wrong number of arguments");
-              auto* self = static_cast<Streaming<Model>*>(PyCapsule_GetPointer(capsule, nullptr));
-              const auto returns = static_cast<Returns>(PyLong_AsLong(arguments[1]));
-              py::object result = self->quick(returns, arguments + 2);
-              if (result.ptr() != Py_NotImplemented) return result.release().ptr();
-              static PyObject* const fallback = PyUnicode_InternFromString("_learn");
-              return PyObject_VectorcallMethod(fallback, arguments, kArguments + 2, nullptr);
-            } catch (const std::exception&) {
-              py::detail::try_translate_exceptions();
-              return nullptr;
-            }
-          })),
-      METH_FASTCALL, nullptr};
-  // The capsule keeps the owner alive.
-  const py::capsule self(
-      &owner.cast<Streaming<Model>&>(), nullptr, +[](PyObject* capsule) {
-        Py_XDECREF(static_cast<PyObject*>(PyCapsule_GetContext(capsule)));
-      });
-  PyCapsule_SetContext(self.ptr(), owner.inc_ref().ptr());
-  return py::reinterpret_steal<py::object>(PyCFunction_New(&method, self.ptr()));
-}
-
-template <class Model>
-py::class_<Streaming<Model>> bind_streaming(py::module_& module, const char* name) {
-  using Self = Streaming<Model>;
-  using Bytes = Contiguous<std::uint8_t>;
-  py::class_<Self> bound(module, name, py::module_local());
-  bound.def("describe", &Self::describe)
-      .def("quick_function", &quick_function<Model>)
-      .def("chunk",
-           [](Self& self, bool learn, Index first_row, const py::tuple& parts,
-              const py::object& keys, int returns, const py::object& out) {
-             self.chunk(learn, first_row, parts, keys, static_cast<Returns>(returns), out);
-           })
-      .def("predict", &Self::predict)
-      .def("predict_sparse", &Self::predict_sparse)
-      .def("weights", &Self::weights)
-      .def("shape", [](Self& s) { return std::pair(s.model.n_features(), s.model.n_outputs()); })
-      .def("warn_if_mostly_cut", &Self::warn_if_mostly_cut)
-      .def("__enter__",
-           [](Self& self) {
-             self.guard.lock();
-             self.guard.mark_process();
-           })
-      .def("__exit__", [](Self& self, const py::args& /*exception*/) { self.guard.unlock(); })
-      .def("trace",
-           [](Self& self) {
-             const auto trace = self.run(0, [](Model& model) { return model.trace(); });
-             return Contiguous<double>(trace.size(), trace.data());
-           })
-      .def("end_all", [](Self& self) { self.read([](Model& model) { model.end(); }); })
-      .def("end", [](Self& self,
-                     std::int64_t stream) { self.read([&](Model& model) { model.end(stream); }); })
-      .def("n_steps", [](Self& self) { return self.run(0, [](Model& m) { return m.n_steps(); }); })
-      .def("counts",
-           [](Self& self) {
-             return self.run(0, [](Model& model) {
-               const Counts& counts = model.counts();
-               return py::make_tuple(model.trajectories().count_open(), counts.terminated,
-                                     counts.truncated, counts.ended, counts.cut);
-             });
-           })
-      .def("copy",
-           [](Self& self) { return self.read([](Model& m) { return std::make_unique<Self>(m); }); })
-      .def("assign", [](Self& self, Self& copy) { self.read([&](Model& m) { m = copy.model; }); })
-      .def("checkpoint",
-           [](Self& self) {
-             const std::lock_guard<Guard> lock(self.guard);
-             Bytes bytes(
-                 static_cast<Index>(self.read([](Model& m) { return m.checkpoint_size(); })));
-             self.read([to = bytes.mutable_data()](Model& model) { model.write_checkpoint(to); });
-             return bytes;
-           })
-      .def_static("restore", [](const Bytes& bytes) {
-        return std::make_unique<Self>(
-            Model(Model::restore(bytes.data(), static_cast<std::size_t>(bytes.size()))));
-      });
-  return bound;
-}
 
 }  // namespace lstd::python

@@ -1,6 +1,6 @@
 #include <pybind11/eigen.h>
 
-#include "streaming.hpp"
+#include "members.hpp"
 
 namespace lstd::python {
 namespace {

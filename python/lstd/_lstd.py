@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 from lstd import _checks
 from lstd._native import core
 from lstd._rows import Arguments
-from lstd._streaming import NOTHING, VALUES, WEIGHTS, Streaming, initial_matrix, split_features
+from lstd._streaming import (
+    NOTHING,
+    VALUES,
+    WEIGHTS,
+    Streaming,
+    direct,
+    initial_matrix,
+    split_features,
+)
 from lstd._types import METHODS, Floats, Method
 
 if TYPE_CHECKING:
@@ -95,6 +103,7 @@ class LSTD(Streaming["core.LSTD"]):
         )
         self._attach(learner, k, n_outputs, feature_map)
 
+    @direct(NOTHING)
     def update(
         self,
         x: Any,
@@ -114,9 +123,9 @@ class LSTD(Streaming["core.LSTD"]):
         replaces the estimator's discount, `rho` is the importance ratio, and `stream` holds the
         integer ids of interleaved trajectories.
         """
-        quick = self._quick  # CPython calls a local faster than an attribute
-        quick(self, NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, None, stream)
+        self._learn(NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, None, stream)
 
+    @direct(VALUES)
     def track(
         self,
         x: Any,
@@ -130,11 +139,11 @@ class LSTD(Streaming["core.LSTD"]):
         stream: ArrayLike | None = None,
     ) -> Any:
         """`update`, returning the value of each `x` as predicted just before its row."""
-        quick = self._quick
-        return quick(
-            self, VALUES, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
+        return self._learn(
+            VALUES, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
         )
 
+    @direct(WEIGHTS)
     def track_weights(
         self,
         x: Any,
@@ -148,9 +157,8 @@ class LSTD(Streaming["core.LSTD"]):
         stream: ArrayLike | None = None,
     ) -> Floats:
         """`update`, returning the weights just after each row."""
-        quick = self._quick
-        weights: Floats = quick(
-            self, WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
+        weights: Floats = self._learn(
+            WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, None, stream
         )
         return weights
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lstd import _maps, _rows
+from lstd import _maps, _native, _rows
 from lstd._checks import real_array, whole_number
 from lstd._rows import Arguments
 from lstd._types import Floats, Path
@@ -23,8 +24,21 @@ if TYPE_CHECKING:
 
 Core = TypeVar("Core", bound="_core.Streaming")
 
-# What a call returns: `Returns` in cpp/bindings/streaming.hpp.
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+# What a call returns: `Returns` in cpp/bindings/direct.hpp.
 NOTHING, VALUES, WEIGHTS = range(3)
+
+
+def direct(returns: int) -> Callable[[Body], Body]:
+    """Lets the core take short calls of a method itself. Its body then gets only the others."""
+
+    def decorate(body: Body) -> Body:
+        takes_step_size = "step_size" in (body.__kwdefaults__ or ())
+        method = _native.core.direct_method(body, returns, takes_step_size)
+        return cast(Body, functools.update_wrapper(method, body))
+
+    return decorate
 
 
 def split_features(features: int | FeatureMap) -> tuple[int, FeatureMap | None]:
@@ -57,8 +71,7 @@ class Streaming(Generic[Core]):
         built_in = _maps.is_built_in(features) and len(shape) <= 1
         coder = getattr(features, "_coder", None) if built_in else None
         core.describe(n_outputs or -1, coder, shape == ())
-        direct = features is None or coder is not None
-        self._quick: Callable[..., Any] = core.quick_function() if direct else Streaming._learn
+        self._door = core.door() if features is None or coder is not None else None
 
     @property
     def n_features(self) -> int:

@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 from lstd import _checks
 from lstd._native import core
 from lstd._rows import Arguments
-from lstd._streaming import NOTHING, VALUES, WEIGHTS, Streaming, initial_matrix, split_features
+from lstd._streaming import (
+    NOTHING,
+    VALUES,
+    WEIGHTS,
+    Streaming,
+    direct,
+    initial_matrix,
+    split_features,
+)
 from lstd._types import Floats
 
 if TYPE_CHECKING:
@@ -71,6 +79,7 @@ class TD(Streaming["core.TD"]):
         )
         self._attach(learner, k, None, feature_map)
 
+    @direct(NOTHING)
     def update(
         self,
         x: Any,
@@ -85,11 +94,11 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> None:
         """Learn as `LSTD.update` does. A `step_size` for each row allows any schedule."""
-        quick = self._quick
-        quick(
-            self, NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
+        self._learn(
+            NOTHING, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
         )
 
+    @direct(VALUES)
     def track(
         self,
         x: Any,
@@ -104,11 +113,11 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> Any:
         """`update`, returning the value of each `x` as predicted just before its row."""
-        quick = self._quick
-        return quick(
-            self, VALUES, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
+        return self._learn(
+            VALUES, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
         )
 
+    @direct(WEIGHTS)
     def track_weights(
         self,
         x: Any,
@@ -123,9 +132,8 @@ class TD(Streaming["core.TD"]):
         step_size: ArrayLike | None = None,
     ) -> Floats:
         """`update`, returning the weights just after each row."""
-        quick = self._quick
-        weights: Floats = quick(
-            self, WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
+        weights: Floats = self._learn(
+            WEIGHTS, x, reward, next_x, terminated, truncated, gamma, rho, step_size, stream
         )
         return weights
 

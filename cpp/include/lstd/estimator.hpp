@@ -87,7 +87,8 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
     const Status status =
         detail::with_width<K>(this->n_features(), [&](auto width) LSTD_INLINE_LAMBDA {
           const Status staged = history_.template stage<false>(width, row, keep(tracked));
-          if (tracked && staged.ok()) follower_.follow_row(width, team, history_, history_.block.size - 1, tracked);
+          if (tracked && staged.ok())
+            follower_.follow_row(width, team, history_, history_.block.size - 1, tracked);
           return staged;
         });
     if (LSTD_UNLIKELY(history_.block.is_full())) {
@@ -251,7 +252,7 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
     if (!tracked) {
       follower_.expect_unread(count);
     } else if (LSTD_UNLIKELY(!follower_.is_level(history_))) {
- follower_.read(team, history_);
+      follower_.read(team, history_);
     }
   }
 

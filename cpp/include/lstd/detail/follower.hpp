@@ -82,7 +82,9 @@ class Follower {
     if (tracked.values) dots(width, weights()[0], m, block.x[t], tracked.values);
     bool sound = !corrects || withdraw(team, block.slot[t] < 0 ? ~block.slot[t] : block.slot[t]);
     const Outcome outcome =
-        LSTD_UNLIKELY(!sound) ? Outcome::failed : solution_.add(width, team, block.z[t], block.d[t], block.d[t] + k, member);
+        LSTD_UNLIKELY(!sound)
+            ? Outcome::failed
+            : solution_.add(width, team, block.z[t], block.d[t], block.d[t] + k, member);
     ++step_;
     sound = outcome != Outcome::failed && !is_due();
     if (corrects && block.slot[t] >= 0) {
@@ -95,7 +97,8 @@ class Follower {
     }
     if (LSTD_UNLIKELY(!sound)) {
       rebuild(team, history, t + 1);
-      paid_until_ = step_ - std::clamp(credit(), -kBurst * rebuild_cost_, kBurst * rebuild_cost_) + rebuild_cost_;
+      paid_until_ = step_ - std::clamp(credit(), -kBurst * rebuild_cost_, kBurst * rebuild_cost_) +
+                    rebuild_cost_;
     }
     if (tracked.weights) write_weights(weights(), k, m, tracked.weights);
     return sound;
@@ -138,7 +141,8 @@ class Follower {
 
   LSTD_INLINE bool is_due() {
     // The last may borrow, since drift tends to have spent the credit just before.
-    return LSTD_UNLIKELY(step_ >= renewal_) || (LSTD_UNLIKELY(solution_.drift > kMostDrift) && credit() >= rebuild_cost_) ||
+    return LSTD_UNLIKELY(step_ >= renewal_) ||
+           (LSTD_UNLIKELY(solution_.drift > kMostDrift) && credit() >= rebuild_cost_) ||
            (solution_.is_outdated() && credit() > -kBurst * rebuild_cost_);
   }
 
@@ -228,7 +232,7 @@ class Follower {
   Index unread_ = 0;
   std::int64_t step_ = 0;  // rows in the Solution
   std::int64_t renewal_ = 0;
-  std::int64_t rebuild_cost_;  // in rows
+  std::int64_t rebuild_cost_;    // in rows
   std::int64_t paid_until_ = 0;  // the step by which past rebuilds will have been paid for
   bool active_ = false;
 };

@@ -20,7 +20,7 @@ class History {
   History(Index k, const Options& settings)
       : width{k},
         options(settings),
- correction(settings.correction(settings.method)),
+        correction(settings.correction(settings.method)),
         trajectories(k, settings.gamma, settings.lambda),
         block(k, settings.outputs),
         sums(k, settings.outputs),
@@ -32,8 +32,8 @@ class History {
 
   Width<> width;
   Options options;
- double correction;  // the c of the method
- Trajectories<K> trajectories;
+  double correction;  // the c of the method
+  Trajectories<K> trajectories;
   Block<K, M> block;
   Sums<K, M> sums;
   Forgetting forgetting;

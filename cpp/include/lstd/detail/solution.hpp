@@ -42,7 +42,6 @@ class Solution {
   // than it has been, and what was lost then does not come back by itself; or the data have so
   // outgrown a tiny ridge that the features it held apart should become inactive.
   LSTD_INLINE bool is_outdated() {
-    
     if (!LSTD_UNLIKELY(--steps_to_next_look_ <= 0)) return false;
     const double now = note_condition();
     const bool recovered = worst_condition_ > kFragile && now * kMuch < worst_condition_;
@@ -67,8 +66,9 @@ class Solution {
       return add_after_release(team, u, v, rewards);
     }
     apply(width, v, rewards);
-    return !LSTD_UNLIKELY(!tableau_.full()) || !is_new(width, tableau_.p, u, row_squares_) ? Outcome::ordinary
-                                                                          : admit(team, v);
+    return !LSTD_UNLIKELY(!tableau_.full()) || !is_new(width, tableau_.p, u, row_squares_)
+               ? Outcome::ordinary
+               : admit(team, v);
   }
 
   // Solves from the sums, by Gauss-Jordan elimination and iterative refinement.
@@ -208,7 +208,7 @@ class Solution {
     // Any step errs by the condition number, but only in how the weights move from here on.
     drift_of_any_step_ = 1e7 + 1e-8 * condition * condition;
     steps_to_next_look_ = worst_condition_ > kFragile ? 1 : 64;
- return condition;
+    return condition;
   }
 
   [[nodiscard]] double size_of(const double* w) const {
@@ -226,7 +226,8 @@ class Solution {
   LSTD_INLINE bool find_gain(Width<N> width, Team& team, const double* u, const double* v,
                              Index member) {
     denominator_ = 1 + tableau_.multiply(width, team, u, v, member);
- if (LSTD_UNLIKELY(!tableau_.full())) multiply_each(width, tableau_.p.data(), tableau_.active(), gain_.data());
+    if (LSTD_UNLIKELY(!tableau_.full()))
+      multiply_each(width, tableau_.p.data(), tableau_.active(), gain_.data());
     return !LSTD_UNLIKELY(!(std::abs(denominator_) > 1e-4) || !(std::abs(denominator_) < 1e10));
   }
 

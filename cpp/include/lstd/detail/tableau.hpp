@@ -94,8 +94,9 @@ class Tableau {
       u_active = active_u_.data();
       v_active = active_v_.data();
     }
-    const double form = N != Dynamic || batch_ == 1 ? multiply_small(width, u_active, v_active)
-                                                    : multiply_large(team, u_active, v_active, member);
+    const double form = N != Dynamic || batch_ == 1
+                            ? multiply_small(width, u_active, v_active)
+                            : multiply_large(team, u_active, v_active, member);
     if (LSTD_UNLIKELY(!full())) {
       width.each([&](Index j) LSTD_INLINE_LAMBDA {
         const Vec outside = load(inactive() + j);
@@ -220,7 +221,7 @@ class Tableau {
  private:
   static constexpr Index kBatch = if_fixed(K, batch_size(K));
   static constexpr Index kRowsOfAGroup = K != Dynamic && K <= kLanes / 2 ? kLanes / 2 : kLanes;
- static constexpr Index kPadded = if_fixed(K, padded(K));
+  static constexpr Index kPadded = if_fixed(K, padded(K));
   using Changes = Grid<if_fixed(K, 2 * kBatch), K>;
 
   [[nodiscard]] Index batch_u_height() const { return padded(batch_); }
@@ -252,7 +253,8 @@ class Tableau {
         Array<Array<Vec, Settle + 1>, kRows> factors;
         LSTD_UNROLL
         for (Index i = 0; i < kRows; ++i) {
-          for (Index s = 0; s < Settle; ++s) factors[i][s] = splat(left[s * stride + first + top + i]);
+          for (Index s = 0; s < Settle; ++s)
+            factors[i][s] = splat(left[s * stride + first + top + i]);
           factors[i][Settle] = splat(v[first + top + i]);
         }
         width.each([&](Index j) LSTD_INLINE_LAMBDA {
@@ -307,7 +309,7 @@ class Tableau {
     add_waiting(factors.data(), 1, left_, p.data());
     dots(width_, left_[0], rows, v, factors.data());
     add_waiting(factors.data(), 1, right_, q.data());
- return dot(width_, u, q.data());
+    return dot(width_, u, q.data());
   }
 
   // to += Σ factors[s] * (waiting row s of `changes`)
