@@ -95,9 +95,9 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     return options_.rule == Rule::accumulating && !options_.episodic;
   }
 
-  // The usual case. Each row's change to w is made during the next row's pass, which saves a pass,
-  // and lets δ follow from the last one without waiting for a sum across a register:
-  //     δ = reward + w_oldᵀe + pending zᵀe,      e = g next_x - x.
+  // The usual case, in one pass a row: a row's changes to z and w are made in the next row's pass.
+  // That also lets one step follow from the last without waiting for a sum across a register:
+  //     α δ = α reward + w_oldᵀe + pending zᵀe,      e = α (g next_x - x).
   template <Index N>
   LSTD_NOINLINE Status learn_plain(detail::Width<N> width, const Rows<Dense>& input,
                                    double* values) {
@@ -105,42 +105,58 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     Rows<Dense> rows = input.without_options();
     rows.stream = {};
     const double alpha = options_.step_size;
-    const Vec gamma = splat(options_.gamma);
+    const Vec alpha_gamma = splat(alpha * options_.gamma);
     detail::Held<N> w;
     w.take(weights_[0]);
-    double pending = 0;  // w still lacks pending z
+    // Still to do:  z <- decay z + entering,  and then  w <- w + pending z.
+    double decay = 1;
+    const double* entering = trajectories_.zeros();
+    double pending = 0;
     Vec value = splat(0);
     Vec error = splat(0);
     Vec overlap = splat(0);
 
-    const auto inspect = [&](Index j, const detail::Held<N>& z, Vec x, Vec next_x)
+    const auto inspect = [&](Index j, auto read, detail::Held<N>& trace, Vec x, Vec next_x)
                              LSTD_INLINE_LAMBDA {
-                               const Vec e = gamma * next_x - x;
-                               const Vec moved = fma(splat(pending), z[j], w[j]);
-                               error = fma(w[j], e, error);
-                               overlap = fma(z[j], e, overlap);
+                               const Vec z = fma(splat(decay), trace[j], read(entering));
+                               const Vec old = w[j];
+                               const Vec e = fma(alpha_gamma, next_x, splat(-alpha) * x);
+                               const Vec moved = fma(splat(pending), z, old);
+                               error = fma(old, e, error);
+                               overlap = fma(z, e, overlap);
                                value = fma(moved, x, value);
+                               trace.set(j, z);
                                w.set(j, moved);
                              };
     const auto learn = [&](Index t, const detail::Step& step, State& /*state*/, detail::Held<N>& z,
                            const double* x, const double* next_x) LSTD_INLINE_LAMBDA {
-      const double delta = rows.reward[t] + sum(error) + pending * sum(overlap);
-      if (LSTD_UNLIKELY(!is_tame(rows.reward[t], delta))) {
-        const Status status = check_runaway(delta, alpha, initial_size(x) + initial_size(next_x));
+      const double change = sum(error) + (alpha * rows.reward[t] + pending * sum(overlap));
+      if (LSTD_UNLIKELY(!is_tame(rows.reward[t], change, alpha))) {
+        const Status status =
+            check_runaway(change / alpha, alpha, initial_size(x) + initial_size(next_x));
         if (!status.ok()) return status;
       }
       if (values) values[t] = sum(value);
-      pending = alpha * delta;
+      decay = step.decay;
+      entering = x;
+      pending = change;
       value = error = overlap = splat(0);
-      width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-        z.set(j, zero_below(fma(splat(step.decay), z[j], read(x)), detail::kSmallestTrace));
-      });
+      // Nothing is squared here, so a trace takes many rows to go from tiny to subnormal.
+      if (LSTD_UNLIKELY((t & 31) == 31)) detail::drop_tiny_entries(width, z);
       return Status{};
     };
     const Status status = trajectories_.advance(width, rows, 1, learn, inspect);
+    // A refused row was still inspected, which leaves nothing to do.
+    if (status.ok()) {
+      width.each_unpadded(
+          [&, trace = trajectories_[0].trace.data()](Index j, auto read) LSTD_INLINE_LAMBDA {
+            const Vec z = zero_below(fma(splat(decay), detail::load(trace + j), read(entering)),
+                                     detail::kSmallestTrace);
+            store(trace + j, z);
+            w.set(j, fma(splat(pending), z, w[j]));
+          });
+    }
     w.release();
-    // A refused row was still inspected, which leaves nothing pending.
-    if (status.ok()) add_scaled(width, pending, trajectories_[0].trace.data(), weights_[0]);
     return status;
   }
 
@@ -159,7 +175,7 @@ class TD : public detail::Learner<TD<K>, K, 1> {
       const double alpha = rows.step_size.get(t, step_size);
       double* changes = state.changes.data();
       // A cut applies the collected changes, after the prediction and before learning.
-      const bool applies = episodic && state.open && !step.continues;
+      const bool applies = episodic && step.cuts;
       Vec value = splat(0);
       Vec error = splat(0);  // δ - reward
       Vec overlap = splat(0);
@@ -228,9 +244,10 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     return trajectories_.advance_sparse(rows, 1, learn);
   }
 
-  LSTD_INLINE bool is_tame(double reward, double delta) {
+  // `delta` is the TD error times `scale`.
+  LSTD_INLINE bool is_tame(double reward, double delta, double scale = 1) {
     if (LSTD_UNLIKELY(std::abs(reward) > largest_target_)) largest_target_ = std::abs(reward);
-    return std::abs(delta) <= kRunaway * largest_target_;
+    return std::abs(delta) <= scale * kRunaway * largest_target_;
   }
 
   // The most that the initial weights can have contributed to a value.

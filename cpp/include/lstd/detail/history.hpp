@@ -89,7 +89,7 @@ class History {
         const Vec next = read(next_x);
         const Vec decayed = fma(splat(step.rho * step.decay), trace[j], splat(step.rho) * here);
         const Vec eligible = zero_below(decayed, kSmallestTrace);
-        trace.set(j, eligible);
+        trace.set(j, N == Dynamic ? eligible : decayed);  // a short one would wait for that
         store(z + j, splat(root) * eligible);
         store(d + j, splat(root) * fma(splat(-step.discount), next, here));
       });

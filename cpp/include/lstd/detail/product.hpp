@@ -153,7 +153,7 @@ template <Index N>
 LSTD_INLINE double dot_rows(Width<N> width, const double* rows, Index stride, Index count,
                             const double* vector, double* to, Index step) {
   Array<Vec, 2> sizes{};
-  const Index ahead = stride * std::max(kLanes, rows_ahead(width));
+  const Index ahead = std::max(stride * kLanes, numbers_ahead(width, stride));
   const auto multiply_group = [&](Index first, auto& products) LSTD_INLINE_LAMBDA {
     width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
       LSTD_UNROLL

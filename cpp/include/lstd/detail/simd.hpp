@@ -76,6 +76,8 @@ LSTD_INLINE Vec operator-(Vec a, Vec b) { return {packets::psub(a.lanes, b.lanes
 LSTD_INLINE Vec operator*(Vec a, Vec b) { return {packets::pmul(a.lanes, b.lanes)}; }
 LSTD_INLINE Vec operator/(Vec a, Vec b) { return {packets::pdiv(a.lanes, b.lanes)}; }
 LSTD_INLINE Vec abs(Vec a) { return {packets::pabs(a.lanes)}; }
+// Bit by bit. A lane's size is zero only if it is in both.
+LSTD_INLINE Vec operator|(Vec a, Vec b) { return {packets::por(a.lanes, b.lanes)}; }
 // a b + c
 LSTD_INLINE Vec fma(Vec a, Vec b, Vec c) { return {packets::pmadd(a.lanes, b.lanes, c.lanes)}; }
 

@@ -105,21 +105,32 @@ class Sums {
   static constexpr Index kHeight = if_fixed(K, K + M);
 
   void add_column_squares(const double* rows, Index stride, Index count, double* to) const {
-    const auto add_span = [&](Index first, auto span) LSTD_INLINE_LAMBDA {
-      Array<Vec, 4> squares{};
-      for (Index t = 0; t < count; ++t) {
-        span.each([&](Index j) LSTD_INLINE_LAMBDA {
-          const Vec entry = load(rows + t * stride + first + j);
-          squares[j / kLanes] = squares[j / kLanes] + entry * entry;
-        });
-      }
-      span.each([&](Index j) LSTD_INLINE_LAMBDA {
-        store(to + first + j, load(to + first + j) + squares[j / kLanes]);
+    // Four sums at once, so that the additions overlap: of four registers, or of four rows.
+    const auto add_fours = [&](const double* from, Index steps, Index step, Index apart)
+                               LSTD_INLINE_LAMBDA {
+                                 Array<Vec, 4> squares{};
+                                 for (Index t = 0; t < steps; ++t) {
+                                   LSTD_UNROLL
+                                   for (Index i = 0; i < 4; ++i) {
+                                     const Vec entry = load(from + t * step + i * apart);
+                                     squares[i] = fma(entry, entry, squares[i]);
+                                   }
+                                 }
+                                 return squares;
+                               };
+    Index j = 0;
+    for (; j + 4 * kLanes <= width_.size(); j += 4 * kLanes) {
+      const Array<Vec, 4> squares = add_fours(rows + j, count, stride, kLanes);
+      Width<4>{}.each([&](Index i) LSTD_INLINE_LAMBDA {
+        store(to + j + i, load(to + j + i) + squares[i / kLanes]);
       });
-    };
-    Index first = 0;
-    for (; first + 4 * kLanes <= width_.size(); first += 4 * kLanes) add_span(first, Width<4>{});
-    for (; first < width_.size(); first += kLanes) add_span(first, Width<1>{});
+    }
+    for (; j < width_.size(); j += kLanes) {
+      const Array<Vec, 4> squares = add_fours(rows + j, count / 4, 4 * stride, stride);
+      store(to + j, load(to + j) + ((squares[0] + squares[1]) + (squares[2] + squares[3])));
+      for (Index t = count / 4 * 4; t < count; ++t)
+        add_squares(Width<1>{}, rows + t * stride + j, to + j);
+    }
   }
 
   // The product Zᵀ D over the nonzeros of D, visiting each column of A once.

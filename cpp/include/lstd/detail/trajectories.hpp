@@ -36,25 +36,29 @@ inline constexpr double kSmallestTrace = 1e-150;
 // Products of importance ratios can grow a trace without bound. Sums of squares hold up to here.
 inline constexpr double kLargestTrace = 1e130;
 
-template <Index K>
-struct Trajectory {
-  explicit Trajectory(Index k) : trace(k), next_x(k) {}
-
+// What a trajectory's last row left behind, apart from vectors.
+struct Progress {
   void close() {
     open = false;
     discount = 0;
   }
 
-  Line<K> trace;
-  Line<K> next_x;  // these describe the last row
   double discount = 0;
   std::int64_t step = 0;  // rows of all streams up to and including it
   std::uint64_t next_key = 0;
+  bool open = false;
+};
+
+template <Index K>
+struct Trajectory : Progress {
+  explicit Trajectory(Index k) : trace(k), next_x(k) {}
+
+  Line<K> trace;
+  Line<K> next_x;  // of the last row
   std::int64_t stream = 0;
   // During a call on sparse rows: the row that still holds next_x, and another slot that has one.
   Index sparse_row = -1;
   Index next_sparse_slot = -1;
-  bool open = false;
 };
 
 // The numbers of one row, as a learner needs them.
@@ -63,9 +67,45 @@ struct Step {
   double decay;     // of the trace: g_previous λ, or 0 in a trajectory's first row
   double discount;  // g
   double rho;
-  bool ends;       // terminated or truncated
-  bool continues;  // x is the previous next_x; if not, an open trajectory is being cut
+  bool ends;  // terminated or truncated
+  bool cuts;  // an open trajectory, since x is not its next_x
 };
+
+// When a trace decays, and when it ends.
+struct Rules {
+  double gamma;
+  double lambda;
+
+  // `continues` says that x is the previous next_x.
+  [[nodiscard]] LSTD_INLINE Step step(const Signals& rows, Index t, Index slot,
+                                      const Progress& before, bool continues) const {
+    const bool terminated = LSTD_UNLIKELY(rows.terminated.get(t, false));
+    return {slot,
+            LSTD_UNLIKELY(!continues) ? 0 : before.discount * lambda,
+            terminated ? 0 : rows.gamma.get(t, gamma),
+            rows.rho.get(t, 1),
+            terminated || rows.truncated.get(t, false),
+            !continues && before.open};
+  }
+};
+
+// Numbers whose squares sum to no more than this are valid inputs.
+inline constexpr double kSafeSquares = kLargestInput * kLargestInput / 2;
+
+template <Index N>
+LSTD_INLINE Vec plus_squares(Width<N> width, const double* unpadded, Vec squares) {
+  width.each_unpadded([&](Index /*j*/, auto read) LSTD_INLINE_LAMBDA {
+    const Vec part = read(unpadded);
+    squares = fma(part, part, squares);
+  });
+  return squares;
+}
+
+template <Index N>
+LSTD_INLINE void drop_tiny_entries(Width<N> width, Held<N>& trace) {
+  width.each([&](Index j)
+                 LSTD_INLINE_LAMBDA { trace.set(j, zero_below(trace[j], kSmallestTrace)); });
+}
 
 struct Ignore {
   template <class... Arguments>
@@ -77,7 +117,7 @@ template <Index K, class State = Trajectory<K>>
 class Trajectories {
  public:
   Trajectories(Index k, double gamma, double lambda)
-      : k_(k), gamma_(gamma), lambda_(lambda), states_(k), zeros_(k) {}
+      : k_(k), rules_{gamma, lambda}, states_(k), zeros_(k) {}
 
   Counts counts;
   Index latest = -1;  // slot of the latest row
@@ -85,6 +125,8 @@ class Trajectories {
   [[nodiscard]] Index slots() const { return states_.size(); }
   State& operator[](Index slot) { return states_[slot]; }
   const State& operator[](Index slot) const { return states_[slot]; }
+
+  [[nodiscard]] const double* zeros() const { return zeros_.data(); }
 
   [[nodiscard]] Index count_open() const {
     Index open = 0;
@@ -105,65 +147,76 @@ class Trajectories {
   // For each row up to the first bad one, calls learn(t, step, state, trace, x, next_x), which
   // updates the Held trace, or refuses the row and changes nothing. `rows` is taken by value, so
   // that the compiler sees which columns are absent, and that no store changes the others.
-  // inspect(j, trace, x, next_x) sees each register of a row first, before the row is known good.
+  // inspect(j, read, trace, x, next_x) sees each register of a row, before the row is known good.
   template <Index N, class Learn, class Inspect = Ignore>
   LSTD_INLINE Status advance(Width<N> width, const Rows<Dense> rows, Index outputs, Learn learn,
                              Inspect inspect = {}) {
     const bool has_extras = outputs > 1 || rows.gamma || rows.rho || rows.step_size;
     const bool streaming = rows.count > 1;
-    const Index ahead = streaming ? rows_ahead(width) : 0;
-    Index slot = rows.stream && rows.count > 0 ? slot_of(rows.stream[0]) : 0;
-    State* state = nullptr;
-    Held<N> trace;
-    const double* expected = nullptr;  // the last next_x, which is copied only on leaving
-    const auto take_state = [&]() LSTD_INLINE_LAMBDA {
-      state = &states_[slot];
-      trace.take(state->trace.data());
-      expected = state->next_x.data();
-    };
-    const auto leave = [&](const Status& status) LSTD_INLINE_LAMBDA {
-      trace.release();
-      double* kept = state->next_x.data();
-      width.each_unpadded([&](Index j, auto read)
-                              LSTD_INLINE_LAMBDA { store(kept + j, read(expected)); });
-      return status;
-    };
-    take_state();
-    for (Index t = 0; t < rows.count; ++t) {
-      if (rows.stream && t > 0 && rows.stream[t] != rows.stream[t - 1]) {
-        (void)leave({});
-        slot = slot_of(rows.stream[t]);
-        take_state();
-      }
-      const double* x = rows.x.row(t);
-      const double* next_x = rows.terminated.get(t, false) ? zeros_.data() : rows.next_x.row(t);
-      Vec size = abs(splat(rows.reward[t]));
-      Vec gap = splat(0);
-      width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-        if (streaming) {
-          prefetch(x + j, ahead * rows.x.stride);
-          prefetch(next_x + j, ahead * rows.next_x.stride);
+    const Index ahead = streaming ? numbers_ahead(width, rows.x.stride) : 0;
+    const Index next_ahead = streaming ? numbers_ahead(width, rows.next_x.stride) : 0;
+    const Rules rules = rules_;
+
+    Status status;
+    Index t = 0;
+    while (t < rows.count && status.ok()) {
+      // While the rows stay in one stream, its state stays in registers.
+      const std::int64_t stream = rows.stream.get(t, 0);
+      const Index slot = slot_of(stream);
+      const Index first = t;
+      State& state = states_[slot];
+      Progress progress = state;
+      Held<N> trace;
+      trace.take(state.trace.data());
+      const double* expected = state.next_x.data();  // the last next_x, copied only on leaving
+      do {
+        const double* x = rows.x.row(t);
+        const double* next_x =
+            LSTD_UNLIKELY(rows.terminated.get(t, false)) ? zeros_.data() : rows.next_x.row(t);
+        Vec squares = splat(1);
+        Vec gap = splat(0);
+        width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
+          if (streaming) {
+            prefetch(x + j, ahead);
+            prefetch(next_x + j, next_ahead);
+          }
+          const Vec here = read(x);
+          const Vec next = read(next_x);
+          squares = fma(next, next, squares);
+          gap = gap | (here - read(expected));
+          inspect(j, read, trace, here, next);
+        });
+        // An x that repeats the last next_x has been checked as that.
+        const bool repeats = all_at_most(abs(gap), 0);
+        if (LSTD_UNLIKELY(!repeats)) squares = plus_squares(width, x, squares);
+        const Vec reward = splat(rows.reward[t]);
+        if (LSTD_UNLIKELY(!all_at_most(fma(reward, reward, squares), kSafeSquares) ||
+                          (has_extras && !rows.plausible(t, outputs)))) {
+          status = diagnose(rows, t, outputs);
+          if (!status.ok()) break;
         }
-        const Vec here = read(x);
-        const Vec next = read(next_x);
-        size = size + (abs(here) + abs(next));
-        gap = gap + abs(here - read(expected));
-        inspect(j, trace, here, next);
-      });
-      if (LSTD_UNLIKELY(!all_at_most(size, kLargestInput) ||
-                        (has_extras && !rows.plausible(t, outputs)))) {
-        const Status status = diagnose(rows, t, outputs);
-        if (!status.ok()) return leave(status);
-      }
-      const bool continues = rows.key ? rows.key[t] == state->next_key : all_at_most(gap, 0);
-      const Status status =
-          take(rows, t, slot, *state, continues, [&](const Step& step) LSTD_INLINE_LAMBDA {
-            return learn(t, step, *state, trace, x, next_x);
-          });
-      if (LSTD_UNLIKELY(!status.ok())) return leave(status);
-      expected = next_x;
+        const bool continues = rows.key ? rows.key[t] == progress.next_key : repeats;
+        const Step step = rules.step(rows, t, slot, progress, continues);
+        if (const Status refusal = learn(t, step, state, trace, x, next_x);
+            LSTD_UNLIKELY(!refusal.ok())) {
+          status = shifted(refusal, t);
+          break;
+        }
+        record(rows, t, step, progress);
+        expected = next_x;
+        ++t;
+      } while (t < rows.count && (!rows.stream || rows.stream[t] == stream));
+      if (LSTD_UNLIKELY(t == first)) break;
+      progress.step = counts.steps += t - first;
+      static_cast<Progress&>(state) = progress;
+      latest = slot;
+      if constexpr (N != Dynamic) drop_tiny_entries(width, trace);
+      trace.release();
+      width.each_unpadded([&, kept = state.next_x.data()](Index j, auto read)
+                              LSTD_INLINE_LAMBDA { store(kept + j, read(expected)); });
     }
-    return leave({});
+
+    return status;
   }
 
   // The same for sparse rows, at a cost that does not grow with k: calls
@@ -183,10 +236,12 @@ class Trajectories {
       if (!status.ok()) break;
       const bool continues =
           rows.key ? rows.key[t] == state.next_key : repeats || follows(rows, t, state);
-      status = take(rows, t, slot, state, continues, [&](const Step& step) LSTD_INLINE_LAMBDA {
-        return learn(t, step, state, repeats);
-      });
+      const Step step = rules_.step(rows, t, slot, state, continues);
+      status = shifted(learn(t, step, state, repeats), t);
       if (!status.ok()) break;
+      record(rows, t, step, state);
+      state.step = ++counts.steps;
+      latest = slot;
       if (std::exchange(state.sparse_row, t) < 0)
         state.next_sparse_slot = std::exchange(sparse_slot, slot);
     }
@@ -195,7 +250,7 @@ class Trajectories {
       const Index t = std::exchange(state.sparse_row, -1);
       if (!state.open) continue;
       rows.next_x.expand(t, k_, state.next_x.data());
-      if (lambda_ != 0) continue;
+      if (rules_.lambda != 0) continue;
       std::fill_n(state.trace.data(), k_, 0.0);
       rows.x.add_to(t, rows.rho.get(t, 1), state.trace.data());
     }
@@ -230,7 +285,7 @@ class Trajectories {
         bound = std::max(bound, std::abs(state.trace[j]));
     }
     for (Index t = 0; t < count; ++t) {
-      bound = std::max(bound, rows.rho[t] * (lambda_ * bound + kLargestInput));
+      bound = std::max(bound, rows.rho[t] * (rules_.lambda * bound + kLargestInput));
     }
     return !(bound <= kLargestTrace);
   }
@@ -246,28 +301,15 @@ class Trajectories {
     return rows.check_row(t, k_, outputs);
   }
 
-  template <class Learn>
-  LSTD_INLINE Status take(const Signals& rows, Index t, Index slot, State& state, bool continues,
-                          Learn learn) {
-    const bool terminated = rows.terminated.get(t, false);
-    const Step step{slot,
-                    LSTD_UNLIKELY(!continues) ? 0 : state.discount * lambda_,
-                    terminated ? 0 : rows.gamma.get(t, gamma_),
-                    rows.rho.get(t, 1),
-                    terminated || rows.truncated.get(t, false),
-                    continues};
-    if (const Status status = learn(step); LSTD_UNLIKELY(!status.ok())) return shifted(status, t);
-    if (LSTD_UNLIKELY(!continues) && state.open) ++counts.cut;
-    state.step = ++counts.steps;
-    state.open = true;
-    state.discount = step.discount;
-    if (rows.key) state.next_key = rows.next_key[t];
+  LSTD_INLINE void record(const Signals& rows, Index t, const Step& step, Progress& progress) {
+    if (LSTD_UNLIKELY(step.cuts)) ++counts.cut;
+    progress.open = true;
+    progress.discount = step.discount;
+    if (rows.key) progress.next_key = rows.next_key[t];
     if (LSTD_UNLIKELY(step.ends)) {
-      ++(terminated ? counts.terminated : counts.truncated);
-      state.close();
+      ++(rows.terminated.get(t, false) ? counts.terminated : counts.truncated);
+      progress.close();
     }
-    latest = slot;
-    return {};
   }
 
   [[nodiscard]] bool follows(const Rows<Sparse>& rows, Index t, const State& state) const {
@@ -311,8 +353,7 @@ class Trajectories {
   }
 
   Index k_;
-  double gamma_;
-  double lambda_;
+  Rules rules_;
   Slots<State> states_;
   Line<K> zeros_;
   // Made on first use, since an empty map allocates in MSVC's library.
@@ -352,11 +393,9 @@ template <class Features>
 Status check_rows(const Rows<Features>& all, Index k, Index outputs) {
   return each_dense_run(all, k, [&](Index /*first*/, const Rows<Dense>& rows) {
     for (Index t = 0; t < rows.count; ++t) {
-      Vec size = splat(0);
-      Width<>{k}.each_unpadded([&](Index /*j*/, auto read) LSTD_INLINE_LAMBDA {
-        size = size + (abs(read(rows.x.row(t))) + abs(read(rows.next_x.row(t))));
-      });
-      if (all_at_most(size, kLargestInput) && rows.plausible(t, outputs)) continue;
+      const Vec squares = plus_squares(Width<>{k}, rows.x.row(t), splat(1)) +
+                          plus_squares(Width<>{k}, rows.next_x.row(t), splat(1));
+      if (all_at_most(squares, kSafeSquares) && rows.plausible(t, outputs)) continue;
       if (const Status status = rows.check_row(t, k, outputs); !status.ok()) return status;
     }
     return Status{};

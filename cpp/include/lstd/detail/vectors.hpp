@@ -66,10 +66,11 @@ LSTD_INLINE decltype(auto) with_width(Index k, Body body) {
   }
 }
 
-// How many rows early to ask for a caller's memory. Some processors do not foresee masked loads.
+// How far ahead to ask for a caller's rows. Some processors do not foresee masked loads.
 template <Index N>
-LSTD_INLINE Index rows_ahead(Width<N> width) {
-  return 1 + 512 / width.size();
+LSTD_INLINE Index numbers_ahead(Width<N> width, Index stride) {
+  constexpr Index kNumbers = 512;
+  return stride == width.k ? kNumbers : stride * (1 + kNumbers / width.size());
 }
 
 // A padded vector that a loop works on. A short one is held in registers until `release`.
