@@ -70,6 +70,28 @@ def test_any_extras(call, extra):
     check_alike(20, call, rows, {extra: values}, gamma=0.1 if extra == "gamma" else 0.9, lam=0.9)
 
 
+@pytest.mark.parametrize("silent_from", [5, 3000])
+def test_streams_whose_traces_fade_within_a_part(silent_from):
+    rng, n = np.random.default_rng(0), 20_000
+    streams = rng.choice([0, 1, 4097], size=n)
+    streams[[silent_from, n - 5]] = 77  # long silent, but still open
+    rows = interleaved(rng.normal(size=(n, 20)), streams, rng, ends=0.001)
+    check_alike(20, "update", rows, {"stream": streams}, lam=0.5)
+
+
+def test_a_faded_trace_counts_if_importance_ratios_grow_it_again():
+    rows, rho = gaussian_stream(9000, 20, ends=0), np.ones(9000)
+    rows.x[4001:, 0] = rows.next_x[4000:, 0] = 0
+    rho[4700:4800] = 13  # 0.72 ** 800 * 13 ** 100 is about 0.002
+    sums = []
+    for threads in 1, 2:
+        lstd.set_num_threads(threads)
+        est = lstd.LSTD(20, gamma=0.9, lam=0.8)
+        est.update(*rows, rho=rho)
+        sums.append(est.A[0])
+    assert_allclose(*sums, rtol=1e-10)
+
+
 @pytest.mark.parametrize("call", ["update", "track"])
 @pytest.mark.parametrize("lam", [0.0, 0.8])
 @pytest.mark.parametrize("n_streams", [1, 3])

@@ -35,9 +35,15 @@ std::size_t position_of(PyObject* keyword) {
   return static_cast<std::size_t>(found - all.begin());
 }
 
-// Puts the arguments after `self` in order. False if the body would refuse them.
+// Puts the arguments after `self` in order. False if they are for the body to make sense of.
 bool arrange(const Method& method, PyObject* const* given, std::size_t positional,
              PyObject* keywords, std::array<PyObject*, kArguments>& to) {
+  if (method.returns >= kPredictions) {
+    const std::size_t wanted = method.returns == kPredictions ? 1 : 0;
+    if (positional != wanted || keywords != nullptr) return false;
+    std::copy_n(given, wanted, to.begin());
+    return true;
+  }
   if (positional > kTruncated + 1) return false;
   to = {nullptr, nullptr, nullptr, Py_False, Py_False, Py_None, Py_None, Py_None, Py_None};
   for (std::size_t i = 0; i <= kTruncated; ++i) to[i] = i < positional ? given[i] : to[i];

@@ -6,8 +6,8 @@
 
 namespace lstd::python {
 
-// What a call returns, as lstd._streaming numbers it.
-enum Returns : std::uint8_t { kNothing, kValues, kWeights };
+// What a method returns, as lstd._streaming numbers it. The first three also learn.
+enum Returns : std::uint8_t { kNothing, kValues, kWeights, kPredictions, kCurrentWeights };
 
 // What an estimator keeps in its `_door` attribute, if it has one.
 struct Door {

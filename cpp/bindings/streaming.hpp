@@ -49,6 +49,9 @@ class Streaming {
 
   // A whole short call, all or nothing. NotImplemented if the Python layer has to take it.
   py::object quick(Returns returns, PyObject* const* arguments) {
+    if (returns == kCurrentWeights) return weights();
+    if (returns == kPredictions)
+      return coder_ ? predict_coded(arguments[kX]) : predict(arguments[kX], 0);
     Call call;
     if (!call.x.read(arguments[kX]) || !call.next_x.read(arguments[kNextX])) return declined();
     if (coder_) return quick_coded(returns, arguments, call);
@@ -113,11 +116,10 @@ class Streaming {
                        features(call.next_x, arguments[kNextX])});
   }
 
-  // Values of dense features, or of one observation if `raw`. NotImplemented for other input.
-  py::object predict(py::handle object, bool raw, Index first_row) {
+  // Values of dense features. NotImplemented for other input.
+  py::object predict(py::handle object, Index first_row) {
     Numbers x;
     if (!x.read(object.ptr())) return declined();
-    if (raw) return predict_coded(x);
     const Index k = model.n_features();
     const bool single = x.is_one(k);
     if (!single && !x.is_many(x.shape[0], k)) return declined();
@@ -232,8 +234,9 @@ class Streaming {
     });
   }
 
-  py::object predict_coded(Numbers& observation) {
-    if (!coder_ || !observation.is_one(observation_size_)) return declined();
+  py::object predict_coded(PyObject* object) {
+    Numbers observation;
+    if (!observation.read(object) || !observation.is_one(observation_size_)) return declined();
     const double* here = observation.as_row().data;
     if (!coder_->accepts(here)) return declined();
     return with_result(kValues, true, 1, [&](Tracked result) {

@@ -27,7 +27,7 @@ Core = TypeVar("Core", bound="_core.Streaming")
 Body = TypeVar("Body", bound=Callable[..., Any])
 
 # What a call returns: `Returns` in cpp/bindings/direct.hpp.
-NOTHING, VALUES, WEIGHTS = range(3)
+NOTHING, VALUES, WEIGHTS, PREDICTIONS, CURRENT_WEIGHTS = range(5)
 
 
 def direct(returns: int) -> Callable[[Body], Body]:
@@ -84,6 +84,7 @@ class Streaming(Generic[Core]):
         return self._k if self._map is None else self._map
 
     @property
+    @direct(CURRENT_WEIGHTS)
     def weights(self) -> Floats:
         """A copy of the weights: `(k,)`, or `(k, n_outputs)`."""
         return self._core.weights()
@@ -98,11 +99,9 @@ class Streaming(Generic[Core]):
         """The number of rows learned."""
         return self._core.n_steps()
 
+    @direct(PREDICTIONS)
     def predict(self, x: Any) -> Any:
         """The value of one state, or an array with the values of many."""
-        values = self._core.predict(x, self._map is not None, 0)
-        if values is not NotImplemented:
-            return values
         x, single = self._states(x, "x")
         values = np.empty(self._shape(VALUES, x.shape[0]))
         with self._core:
@@ -241,7 +240,7 @@ class Streaming(Generic[Core]):
         if self._map is not None:
             x = _maps.transform(self._map, x, "x", range(start, start + len(x)))
         if not _rows.is_sparse(x):
-            return self._core.predict(_rows.dense_chunk(x), False, start)
+            return self._core.predict(_rows.dense_chunk(x), start)
         return self._core.predict_sparse(_rows.sparse_chunk(x, 0, x.shape[0]), start)
 
     def _shape(self, returns: int, count: int) -> tuple[int, ...]:

@@ -293,7 +293,7 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
   template <class Features>
   Status sum_unread(Team& team, const Rows<Features>& rows) {
     if constexpr (K == Dynamic) {
-      const Index parts = detail::parts_to_sum(team, rows, this->n_features(), options().lambda);
+      const Index parts = detail::parts_to_sum(team, rows, this->n_features());
       if (parts > 1) return detail::sum_in_parts(team, parts, history_, rows);
     }
     return detail::sum_rows(team, history_, rows);

@@ -237,8 +237,12 @@ class Solution {
     tableau_.add(width, -reciprocal);
     drift += denominator_ * denominator_ + reciprocal * reciprocal + drift_of_any_step_;
     const Index m = M == Dynamic ? outputs_ : M;
-    if (m > 1) dots(width, weights[0], m, v, explained_.data());
-    for (Index output = 0; output < m; ++output) {
+    // Backwards and in groups, so that weights are still in the cache from their last use.
+    for (Index output = m - 1; output >= 0; --output) {
+      if (m > 1 && (output == m - 1 || output % kLanes == kLanes - 1)) {
+        const Index first = output / kLanes * kLanes;
+        dots(width, weights[first], output + 1 - first, v, &explained_[first]);
+      }
       const double explained = m > 1 ? explained_[output] : dot(width, v, weights[0]);
       const double step = ((rewards ? rewards[output] : 0) - explained) * reciprocal;
       add_scaled(width, step, gain(), weights[output]);

@@ -44,12 +44,12 @@ inline Index parts_to_track(const Team& team, Index count, Index k) {
 }
 
 template <class Features>
-Index parts_to_sum(const Team& team, const Rows<Features>& rows, Index k, double lambda) {
+Index parts_to_sum(const Team& team, const Rows<Features>& rows, Index k) {
   constexpr bool kSparse = std::is_same_v<Features, Sparse>;
   constexpr Index kWidest = kSparse ? 640 : 1100;
-  if (k > kWidest || (kSparse && lambda != 0)) return 1;
-  const Index work = rows.count * (kSparse ? 1000 : (k + 8) * (k + 40));
-  return std::min({team.limit(), rows.count / ((kSparse ? 16 : 2) * k), work >> 22});
+  if (k > kWidest) return 1;
+  const Index work = rows.count * (kSparse ? 4 * (k + 128) : (k + 8) * (k + 40));
+  return std::min({team.limit(), rows.count / ((kSparse ? 4 : 2) * k), work >> 22});
 }
 
 // `estimator` itself takes the last part, and so meets every row, and the first bad one.
@@ -76,24 +76,67 @@ Status track_in_parts(Team& team, Index most, Estimator& estimator, const Rows<F
   return result;
 }
 
-// How many rows a trace remembers: any earlier one has faded to far below the rounding error.
-inline Index memory_of_trace(const Options& options, const Signals& rows, Index count) {
-  constexpr double kNegligible = 1e-24;
-  const double decay = options.lambda * (rows.gamma ? 1 : options.gamma) / options.forgetting;
-  if (rows.stream || (rows.rho && decay > 0) || decay >= 1) return count;
-  const double lifetime = decay > 0 ? std::log(kNegligible) / std::log(decay) : 0;
-  return static_cast<Index>(std::min(static_cast<double>(count), 2 + lifetime));
-}
+// Says which rows a trace remembers: any earlier one has faded to far below the rounding error,
+// even against a feature that forgetting has left 1e-30 of.
+class Memory {
+ public:
+  Memory(const Options& options, const Signals& rows)
+      : rules_{options.gamma, options.lambda}, rows_(rows) {}
+
+  // The first row that counts in the traces of rows [first, last).
+  [[nodiscard]] Index oldest(Index first, Index last) const {
+    if (rows_.stream && rows_.rho) return 0;
+    const double negligible = 1e-35 / growth(first, last);
+    // Streams that share an entry start it afresh, which errs towards remembering.
+    std::vector<std::pair<std::int64_t, double>> left(rows_.stream ? 4096 : 1, {0, 1});
+    Index oldest = first;
+    for (Index t = first - 1; t >= 0 && (rows_.stream || oldest == t + 1); --t) {
+      const std::int64_t stream = rows_.stream.get(t, 0);
+      auto& entry = left[static_cast<std::size_t>(stream) & (left.size() - 1)];
+      if (entry.first != stream) entry = {stream, 1};
+      if (entry.second < negligible) continue;
+      entry.second *= factor(t);
+      oldest = t;
+    }
+    return oldest;
+  }
+
+ private:
+  // By which a trace that enters row t is multiplied, until it enters the next.
+  [[nodiscard]] double factor(Index t) const {
+    const Step step = rules_.step(rows_, t, 0, {}, true);
+    return step.ends ? 0 : step.rho * step.discount * rules_.lambda;
+  }
+
+  // The most that importance ratios grow a trace within these rows.
+  [[nodiscard]] double growth(Index first, Index last) const {
+    double most = 1;
+    double now = 1;
+    for (Index t = first; rows_.rho && t < last && now > 1e-290; ++t) {
+      most = std::max(most, now * rows_.rho[t]);
+      now *= factor(t);
+    }
+    return most;
+  }
+
+  Rules rules_;
+  Signals rows_;
+};
 
 // sum_rows, with the later parts in histories of their own, which are then appended.
 template <Index M, class Features>
 Status sum_in_parts(Team& team, Index most, History<Dynamic, M>& history,
                     const Rows<Features>& rows) {
   const Index k = history.width.k;
-  const Index memory = memory_of_trace(history.options, rows, rows.count);
-  const double skipping = 1 / (1.4 + static_cast<double>(k) / 20);
-  const double remembered = 2 * static_cast<double>(memory) / static_cast<double>(rows.count);
-  const Parts parts(team, most, rows.count, skipping * std::min(1.0, remembered));
+  const Memory memory(history.options, rows);
+  // The first rows show whether it pays to look for where the memory ends.
+  const Index sample = rows.count / 8;
+  const Index forgotten = memory.oldest(sample, sample);
+  const double remembered =
+      forgotten == 0 ? 1
+                     : static_cast<double>(sample - forgotten) / static_cast<double>(4 * sample);
+  const double skipping_against_summing = 1 / (1.1 + static_cast<double>(k) / 45);
+  const Parts parts(team, most, rows.count, remembered * skipping_against_summing);
 
   struct Part {
     std::optional<History<Dynamic, M>> history;
@@ -105,20 +148,20 @@ Status sum_in_parts(Team& team, Index most, History<Dynamic, M>& history,
   team.together(parts.size(), [&](Index i) {
     Part& part = all.data()[i];
     const Index first = parts.first_row(i);
+    const Index last = parts.first_row(i + 1);
     History<Dynamic, M>& own = i == 0 ? history : part.history.emplace(k, history.options);
     if (i > 0) {
-      const Index oldest = std::max<Index>(0, first - memory);
+      const Index oldest = forgotten == 0 ? 0 : memory.oldest(first, last);
       own.forgetting = history.forgetting;
       own.trajectories = start;
       own.trajectories.counts.steps += oldest;
-      if (oldest > 0) own.trajectories[0].close();
+
       // An earlier part reports any bad row here.
       if (!skip_rows(own, rows.slice(oldest, first - oldest)).ok()) return;
       part.before = own.trajectories.counts;
     }
     Team alone(1);
-    part.status =
-        shifted(sum_rows(alone, own, rows.slice(first, parts.first_row(i + 1) - first)), first);
+    part.status = shifted(sum_rows(alone, own, rows.slice(first, last - first)), first);
     own.empty_block(alone);
   });
   for (Part& part : all) {

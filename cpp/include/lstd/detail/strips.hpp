@@ -118,7 +118,7 @@ void sum_in_strips(Team& team, const StripRows& rows, Sums<Dynamic, M>& sums, Tr
                                sums.d_squares.data());
   }
   // In time, since each addition goes through the cache.
-  const double cost = 4 * flops_of(x.begin(count) - x.begin(0) + 2 * count, size, 1);
+  const double cost = 2 * flops_of(x.begin(count) - x.begin(0) + 2 * count, size, 1);
   team.split(size, kWide * kLanes, cost, [&](Index left, Index right) {
     std::vector<Index> cursors(rows.steps.size());
     for (Index t = 0; t < count; ++t) {

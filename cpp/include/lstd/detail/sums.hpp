@@ -47,10 +47,10 @@ class Sums {
   }
 
   void add(const Sums& other) {
-    carry();
     for (Index j = 0; j < height_; ++j) other.add_column(j, 1, recent_[j]);
     add_scaled(width_, 1, other.z_squares.data(), z_squares.data());
     add_scaled(width_, 1, other.d_squares.data(), d_squares.data());
+    other.carried_ ? carry() : count_rows(other.recent_rows_);
   }
 
   void scale(double factor) {

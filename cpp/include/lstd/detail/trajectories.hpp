@@ -67,6 +67,7 @@ struct Step {
   double decay;     // of the trace: g_previous λ, or 0 in a trajectory's first row
   double discount;  // g
   double rho;
+  bool has_rho;
   bool ends;  // terminated or truncated
   bool cuts;  // an open trajectory, since x is not its next_x
 };
@@ -84,6 +85,7 @@ struct Rules {
             LSTD_UNLIKELY(!continues) ? 0 : before.discount * lambda,
             terminated ? 0 : rows.gamma.get(t, gamma),
             rows.rho.get(t, 1),
+            bool(rows.rho),
             terminated || rows.truncated.get(t, false),
             !continues && before.open};
   }
@@ -368,15 +370,15 @@ inline Status trace_overflow(double rho) {
           rho, 0};
 }
 
-// Refuses a row that would take a trace past its limit. Only a ratio above 1 can.
+// Refuses a row that would take a trace past its limit. Only importance ratios can.
 template <Index N>
 LSTD_INLINE Status check_trace(Width<N> width, const Step& step, const Held<N>& trace,
                                const double* x) {
-  if (step.rho <= 1) return {};
+  if (!step.has_rho) return {};
   bool within = true;
   width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA {
-    const Vec z = fma(splat(step.decay), trace[j], read(x));
-    within = within && all_at_most(abs(z), kLargestTrace / step.rho);
+    const Vec z = splat(step.rho) * fma(splat(step.decay), trace[j], read(x));
+    within &= all_at_most(abs(z), kLargestTrace);
   });
   return within ? Status{} : trace_overflow(step.rho);
 }
