@@ -21,6 +21,7 @@ SECTIONS = {
     "sparse_and_td": "Sparse rows and TD(λ)",
     "options": "Options and forms of input",
     "embedded": "C++",
+    "features": "Feature maps",
     "sweep": "Sweeps",
     "evaluate": "Evaluation",
     "lspi": "Policy iteration",

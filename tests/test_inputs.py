@@ -114,6 +114,15 @@ def test_sparse_rows_give_the_dense_sums(k, active, lam, extra):
     assert est.diagnostics()[3:9] == dense.diagnostics()[3:9]
 
 
+@pytest.mark.parametrize("features", [1, OneHot(3), Fourier([0], [2], 1)])
+def test_masked_states_are_refused(new, features):
+    est, states = new(features), np.ma.array([1, 2], mask=[False, True])
+    with pytest.raises(ValueError, match="x has masked entries"):
+        est.predict(states)
+    with pytest.raises(ValueError, match="next_x has masked entries"):
+        est.update([0, 1], [1, 1], states)
+
+
 def test_ended_streams_free_their_memory(new):
     est, rows = new(3), gaussian_stream(5000, 3, ends=0)
     empty = len(pickle.dumps(est))

@@ -13,14 +13,19 @@ class TooLargeError(ValueError, MemoryError):
     """A setting needs more memory than the machine has."""
 
 
-def real_array(values: ArrayLike, name: str) -> NDArray[Any]:
-    """`values` as an array of real numbers, in their own dtype."""
+def any_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    """`values` as an array, unless that would lose a mask or be ragged."""
     if np.ndarray is not type(values) and getattr(values, "_mask", np.False_).any():
         raise ValueError(f"{name} has masked entries, which have no value to learn from")
     try:
-        array = np.asarray(values)
+        return np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
+
+
+def real_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    """`values` as an array of real numbers, in their own dtype."""
+    array = any_array(values, name)
     if array.dtype.kind == "O":
         return _from_objects(array, name)
     if array.dtype.kind not in "biuf":

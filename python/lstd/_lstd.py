@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lstd import _checks
 from lstd._native import core
+from lstd._ridge import ridge_vector
 from lstd._rows import Arguments
 from lstd._streaming import (
     NOTHING,
@@ -98,7 +99,7 @@ class LSTD(Streaming["core.LSTD"]):
             _checks.fraction(lam, "lam"),
             _checks.position_in(METHODS, method, "method"),
             _checks.real_number(forgetting, "forgetting"),
-            _ridge_vector(ridge, k),
+            ridge_vector(ridge, k),
             initial_matrix(initial_weights, k, n_outputs),
         )
         self._attach(learner, k, n_outputs, feature_map)
@@ -199,7 +200,7 @@ class LSTD(Streaming["core.LSTD"]):
         if method is not None:
             code = _checks.position_in(METHODS, method, "method")
         if ridge is not None:
-            ridges = _ridge_vector(ridge, self._k)
+            ridges = ridge_vector(ridge, self._k)
         return self._like_weights(self._core.solve(code, ridges))
 
     def merge(self, other: LSTD) -> None:
@@ -257,17 +258,6 @@ class LSTD(Streaming["core.LSTD"]):
     def _checks_ahead(self, rows: Arguments) -> bool:
         # Only learning shows whether importance ratios overflow the trace.
         return rows.rho is None and (self._k >= 256 or len(rows.reward) < 8 * self._k)
-
-
-def _ridge_vector(ridge: ArrayLike, k: int) -> Floats:
-    if isinstance(ridge, str):
-        if ridge != "minimal":
-            raise ValueError(f"ridge must be 'minimal' or numbers, not {ridge!r}")
-        return np.zeros(k)
-    values = _checks.real_array(ridge, "ridge")
-    if values.shape not in ((), (k,)):
-        raise ValueError(f"ridge has shape {values.shape}, but must be a number or ({k},)")
-    return np.full(k, values, np.float64)
 
 
 def _scaled_condition(matrix: Floats, inverse: Floats) -> float:

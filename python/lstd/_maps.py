@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lstd._checks import any_array
 from lstd._native import core
 from lstd._rows import feature_rows, is_sparse
 
@@ -59,10 +60,7 @@ def restore(saved: dict[str, Any], given: Any) -> "FeatureMap":
 def observation_rows(features: "FeatureMap", x: Any, name: str) -> tuple[NDArray[Any], bool]:
     """`x` as a batch of observations, and whether it was a single one."""
     shape = tuple(features.obs_shape)
-    try:
-        batch = np.asarray(x)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    batch = any_array(x, name)
     bare = shape == (1,) and batch.ndim <= 1  # one number each, without a dimension for it
     single = batch.shape == shape or (bare and batch.ndim == 0)
     if single or bare or batch.shape == (0,) or (shape == () and batch.shape[1:] == (1,)):

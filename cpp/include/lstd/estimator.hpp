@@ -154,12 +154,7 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
     const detail::System<K, M> system{history_.width, this->n_outputs(), history_.sums, corrections,
                                       prior,          current_weight()};
     Team team(this->threads());
-    detail::Solution<K, M> solution(k, this->n_outputs());
-    solution.rebuild(team, system);
-    solution.spread_free_weights(team, system);
-    return filled<Weights>(this->n_outputs(), [&](double* to) {
-      for (Index i = 0; i < this->n_outputs(); ++i) std::copy_n(solution.weights[i], k, to + i * k);
-    });
+    return filled<Weights>(this->n_outputs(), [&](double* to) { detail::solve(team, system, to); });
   }
 
   // Adds the other's sums, with its open trajectories counted as truncated.

@@ -10,7 +10,7 @@
 
 #include <lstd/batch/chunk.hpp>
 #include <lstd/batch/trace.hpp>
-#include <lstd/detail/product.hpp>
+#include <lstd/detail/strips.hpp>
 
 namespace lstd::batch {
 
@@ -20,11 +20,12 @@ using Vector = detail::Line<Dynamic>;
 class Sums {
  public:
   Sums(Index k, double gamma, double lambda)
-      : k_(k), gamma_(gamma), decay_(gamma * lambda), columns_(k, k), b_(k), z_(k) {}
+      : k_(k), gamma_(gamma), decay_(gamma * lambda), sums_(k, 1), z_(k) {}
 
   [[nodiscard]] Index n_features() const { return k_; }
-  [[nodiscard]] const double* column_of_A(Index j) const { return columns_[j]; }
-  [[nodiscard]] const double* b() const { return b_.data(); }
+  // Rows are never counted into the sums, so nothing is carried out of their recent part.
+  [[nodiscard]] const double* column_of_A(Index j) const { return sums_.recent_column(j); }
+  [[nodiscard]] const double* b() const { return sums_.recent_column(k_); }
 
   // Also adds Σ x xᵀ to the contiguous k × k `gram`, unless that is null. It then checks x too,
   // and after a refusal the sums are of no use.
@@ -46,7 +47,7 @@ class Sums {
         final_u[i] = final_us[finals];
         finals += chunk.has_final(first + i) ? 1 : 0;
       }
-      trace.advance(first, count, chunk.reward + first, b_.data(),
+      trace.advance(first, count, chunk.reward + first, sums_.recent_column(k_),
                     [&, x_rows = xs[0], u_rows = us[0], stride = xs.stride(), factor = -gamma_](
                         Index i, Index j, Vec x, Vec before, Vec z) LSTD_INLINE_LAMBDA {
                       store(x_rows + i * stride + j, x);
@@ -54,32 +55,34 @@ class Sums {
                       store(final_u[i] + j, splat(factor) * z);
                     });
       const Dense x{xs[0], xs.stride()};
-      multiply(team, outer_products(columns_, x, us, count), k_, k_);
-      if (finals > 0) multiply(team, outer_products(columns_, final_x, final_us, finals), k_, k_);
+      multiply(team, outer_products(sums_.recent_column(0), x, us, count), k_, k_);
+      if (finals > 0)
+        multiply(team, outer_products(sums_.recent_column(0), final_x, final_us, finals), k_, k_);
       final_x = final_x.from(finals);
-      if (gram != nullptr) multiply_upper(team, outer_products(upper, x, xs, count));
+      if (gram != nullptr) multiply_upper(team, outer_products(upper[0], x, xs, count));
     }
     return gram != nullptr ? add_symmetric(chunk, upper, gram) : Status{};
   }
 
   // The same for sparse rows, which must have been checked.
-  Status add(detail::Team& /*team*/, const Chunk<Sparse>& chunk, double* gram) {
-    using namespace detail;
+  Status add(detail::Team& team, const Chunk<Sparse>& chunk, double* gram) {
     const Sparse& x = chunk.x;
-    Trace<Sparse> trace(chunk, k_, decay_, z_.data());
-    const auto add_outer = [&](double factor, const double* left, const Sparse& right, Index t) {
-      for (Index e = right.begin(t); e < right.end(t); ++e) {
-        trace.add_scaled(factor * right.values[e], left, columns_[right.indices[e]]);
-      }
-    };
+    const Index most = detail::most_strip_rows(k_);
+    std::vector<detail::StripStep> steps;
     Index final = 0;
-    trace.advance(0, chunk.count, chunk.reward, b_.data(), [&](Index t, double* u) {
-      trace.each(
-          [u, factor = splat(lag(chunk, t))](Index j) { store(u + j, factor * load(u + j)); });
-      x.add_to(t, 1, u);
-      add_outer(1, u, x, t);
-      if (chunk.has_final(t)) add_outer(-gamma_, z_.data(), chunk.final_x, final++);
-    });
+    for (Index first = 0; first < chunk.count; first += most) {
+      steps.clear();
+      for (Index t = first; t < std::min(first + most, chunk.count); ++t) {
+        const double decay = t > 0 && chunk.ends(t - 1) ? 0 : decay_;
+        const bool has_final = chunk.has_final(t);
+        steps.push_back(
+            {z_.data(), final, decay, 1, lag(chunk, t) - decay, has_final ? -gamma_ : 0});
+        final += has_final ? 1 : 0;
+      }
+      detail::sum_in_strips(team, {steps, x.from(first), chunk.final_x, {chunk.reward + first}},
+                            sums_);
+    }
+    if (chunk.ends(chunk.count - 1)) std::fill_n(z_.data(), k_, 0.0);
     for (Index t = 0; gram != nullptr && t < chunk.count; ++t) {
       for (Index e = x.begin(t); e < x.end(t); ++e)
         x.add_to(t, x.values[e], gram + k_ * x.indices[e]);
@@ -96,9 +99,9 @@ class Sums {
   }
 
   // The product that adds leftᵀ right, over their first `count` rows, to `sum`.
-  static detail::Product outer_products(Matrix& sum, const Dense& left, const Matrix& right,
+  static detail::Product outer_products(double* sum, const Dense& left, const Matrix& right,
                                         Index count) {
-    return {sum[0], sum.stride(), left.data, 1, left.stride, right[0], right.stride(), count};
+    return {sum, right.stride(), left.data, 1, left.stride, right[0], right.stride(), count};
   }
 
   void multiply_upper(detail::Team& team, const detail::Product& product) const {
@@ -129,8 +132,7 @@ class Sums {
   Index k_;
   double gamma_;
   double decay_;
-  Matrix columns_;
-  Vector b_;
+  detail::Sums<Dynamic, Dynamic> sums_;
   Vector z_;
 };
 

@@ -1,10 +1,9 @@
 // The eligibility trace along a chunk:  z <- decay z + x,  and zero after a trajectory ends.
 //
 // A Trace works in place on a padded vector, which so carries z from chunk to chunk. Its `advance`
-// takes in consecutive rows, adds Σ weight z to `total`, and shows each step to a visitor.
+// takes in consecutive rows, and adds Σ weight z to `total`.
 #pragma once
 
-#include <cmath>
 #include <lstd/batch/chunk.hpp>
 #include <lstd/detail/trajectories.hpp>
 #include <lstd/detail/vectors.hpp>
@@ -67,95 +66,36 @@ class Trace<Dense> {
   double* z_;
 };
 
-// Invariant: z is zero outside the active registers, those that recent rows have touched. So a
-// row's cost does not grow with k.
+// Going backwards gives each row's whole part in `total` and in the last z, so that a row's cost
+// does not grow with k.
 template <>
 class Trace<Sparse> {
  public:
   Trace(const Chunk<Sparse>& chunk, Index k, double decay, double* z)
-      : chunk_(chunk),
-        decay_(decay),
-        lifetime_(decay < 1 ? 1 + static_cast<Index>(std::log(kNegligible) / std::log(decay))
-                            : chunk.count),
-        z_(z),
-        before_(k),
-        active_(detail::padded(k) / kLanes),
-        expiry_(detail::padded(k) / kLanes) {
-    for (Index j = 0; j < k; ++j) {
-      if (z[j] != 0) touch(j, -1);
-    }
-  }
+      : chunk_(chunk), width_{k}, decay_(decay), z_(z) {}
 
-  // Calls visit(t, z') after row t is taken in. The visitor may overwrite z', the trace before it.
-  template <class Visit = detail::Ignore>
-  void advance(Index first, Index count, const double* weights, double* total, Visit visit = {}) {
-    for (Index t = first; t < first + count; ++t) {
-      step(t);
-      add_scaled(weights[t - first], z_, total);
-      visit(t, before_.data());
-      if (chunk_.ends(t)) clear();
-    }
-  }
-
-  // Calls body(j) at the start j of each active register.
-  template <class Body>
-  LSTD_INLINE void each(Body body) const {
-    const Index* active = active_.data();
-    for (Index i = 0, count = n_active_; i < count; ++i) body(active[i]);
-  }
-
-  // to += factor * from, in the active registers.
-  LSTD_INLINE void add_scaled(double factor, const double* from, double* to) const {
+  void advance(Index first, Index count, const double* weights, double* total) {
     using namespace detail;
-    each([=](Index j) LSTD_INLINE_LAMBDA {
-      store(to + j, fma(splat(factor), load(from + j), load(to + j)));
+    ForBand<double> in_last;
+    double in_total = 0;
+    for (Index i = count - 1; i >= 0; --i) {
+      const double goes_on = chunk_.ends(first + i) ? 0 : 1;
+      in_total = weights[i] + goes_on * decay_ * in_total;
+      in_last[i] = i == count - 1 ? goes_on : goes_on * decay_ * in_last[i + 1];
+      chunk_.x.add_to(first + i, in_total, total);
+    }
+    add_scaled(width_, decay_ * in_total, z_, total);
+    width_.each([&, left = splat(decay_ * in_last[0])](Index j) {
+      store(z_ + j, zero_below(left * load(z_ + j), kSmallestTrace));
     });
+    for (Index i = 0; i < count; ++i) chunk_.x.add_to(first + i, in_last[i], z_);
   }
 
  private:
-  static constexpr double kNegligible = 1e-20;
-
-  LSTD_INLINE void step(Index t) {
-    using namespace detail;
-    const Sparse& x = chunk_.x;
-    for (Index e = x.begin(t); e < x.end(t); ++e) touch(x.indices[e], t);
-    Index kept = 0;
-    each([&, z = z_, before = before_.data(), decay = decay_](Index j) LSTD_INLINE_LAMBDA {
-      if (expiry_[j / kLanes] <= t + 1) return drop(j);
-      const Vec old = load(z + j);
-      store(before + j, old);
-      store(z + j, zero_below(splat(decay) * old, kSmallestTrace));
-      active_[kept++] = j;
-    });
-    n_active_ = kept;
-    x.add_to(t, 1, z_);
-  }
-
-  // A register lives for `lifetime_` rows after the one that touched it.
-  void touch(Index feature, Index t) {
-    Index& expiry = expiry_[feature / kLanes];
-    if (expiry == 0) active_[n_active_++] = feature / kLanes * kLanes;
-    expiry = t + 2 + lifetime_;
-  }
-
-  void drop(Index j) {
-    detail::store(z_ + j, detail::splat(0));
-    expiry_[j / kLanes] = 0;
-  }
-
-  void clear() {
-    each([&](Index j) { drop(j); });
-    n_active_ = 0;
-  }
-
   Chunk<Sparse> chunk_;
+  detail::Width<> width_;
   double decay_;
-  Index lifetime_;
   double* z_;
-  detail::Line<Dynamic> before_;
-  detail::Buffer<Index, Dynamic> active_;
-  Index n_active_ = 0;
-  detail::Buffer<Index, Dynamic> expiry_;  // 0 for a register that is not active
 };
 
 // Writes the traces at the ascending `rows` to `to`, k numbers each, and updates the `carried` one.

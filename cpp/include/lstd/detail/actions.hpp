@@ -78,17 +78,13 @@ class ActionSums {
     std::copy_n(next_action, rows_.count, next_action_.data());
   }
 
-  // weights = (A + R)⁻¹ b, as Estimator::solve finds them. Both arrays are actions × k.
+  // weights = (A + R)⁻¹ b. Both arrays are actions × k.
   void solve(Team& team, const double* ridge, double* weights) const {
     const Index size = rows_.actions * rows_.k;
     Prior<Dynamic, Dynamic> prior(size, 1);
     std::copy_n(ridge, size, prior.ridge.data());
     const Slots<Correction<Dynamic>> none(size);
-    const System<Dynamic, Dynamic> system{{size}, 1, sums_, none, prior, 1};
-    Solution<Dynamic, Dynamic> solution(size, 1);
-    solution.rebuild(team, system);
-    solution.spread_free_weights(team, system);
-    std::copy_n(solution.weights[0], size, weights);
+    detail::solve<Dynamic, Dynamic>(team, {{size}, 1, sums_, none, prior, 1}, weights);
   }
 
  private:

@@ -57,8 +57,9 @@ class Follower {
     if (!active_) {
       step_ = history.steps();
       history.write_corrections(history.options.method, corrections_);
-      rebuild(team, history, history.block.size);
-      solution_.spread_free_weights(team, history.system(corrections_, step_));
+      history.sum_through(team, history.block.size);
+      solution_.solve(team, history.system(corrections_, step_));
+      note_rebuild(history);
       paid_until_ = step_ - kBurst * rebuild_cost_;
       active_ = true;
     }
@@ -95,11 +96,7 @@ class Follower {
         sound = include_held(team, sound);
       }
     }
-    if (LSTD_UNLIKELY(!sound)) {
-      rebuild(team, history, t + 1);
-      paid_until_ = step_ - std::clamp(credit(), -kBurst * rebuild_cost_, kBurst * rebuild_cost_) +
-                    rebuild_cost_;
-    }
+    if (LSTD_UNLIKELY(!sound)) rebuild(team, history, t + 1);
     if (tracked.weights) write_weights(weights(), k, m, tracked.weights);
     return sound;
   }
@@ -133,7 +130,7 @@ class Follower {
 
  private:
   static constexpr Index kManyRows = 16;
-  static constexpr double kMostDrift = 1e12;
+
   // Rebuilds against drift are paid for in rows, so that they cost O(k²) a row at worst.
   static constexpr std::int64_t kBurst = 3;
 
@@ -142,13 +139,20 @@ class Follower {
   LSTD_INLINE bool is_due() {
     // The last may borrow, since drift tends to have spent the credit just before.
     return LSTD_UNLIKELY(step_ >= renewal_) ||
-           (LSTD_UNLIKELY(solution_.drift > kMostDrift) && credit() >= rebuild_cost_) ||
+           (solution_.has_drifted() && credit() >= rebuild_cost_) ||
            (solution_.is_outdated() && credit() > -kBurst * rebuild_cost_);
   }
 
+  // In the middle of a stream, from the block's first `through` rows.
   LSTD_NOINLINE void rebuild(Team& team, History<K, M>& history, Index through) {
     history.sum_through(team, through);
     solution_.rebuild(team, history.system(corrections_, step_));
+    note_rebuild(history);
+    const std::int64_t burst = kBurst * rebuild_cost_;
+    paid_until_ = step_ - std::clamp(credit(), -burst, burst) + rebuild_cost_;
+  }
+
+  void note_rebuild(const History<K, M>& history) {
     renewal_ = history.forgetting.next_renewal(step_);
     held_ = -1;
     ++rebuilds;

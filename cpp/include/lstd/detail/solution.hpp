@@ -8,8 +8,8 @@
 #pragma once
 
 #include <cmath>
-#include <lstd/detail/system.hpp>
-#include <lstd/detail/tableau.hpp>
+#include <lstd/detail/free_weights.hpp>
+#include <lstd/detail/wear.hpp>
 
 namespace lstd::detail {
 
@@ -35,18 +35,10 @@ class Solution {
         scratch_(kScratchRows, k) {}
 
   Grid<M, K> weights;
-  // The squared rounding error since the last rebuild, in units of the machine's precision.
-  double drift = 0;
 
-  // Whether a rebuild would now gain many digits. Either the matrix is much better conditioned
-  // than it has been, and what was lost then does not come back by itself; or the data have so
-  // outgrown a tiny ridge that the features it held apart should become inactive.
+  [[nodiscard]] LSTD_INLINE bool has_drifted() const { return wear_.has_drifted(); }
   LSTD_INLINE bool is_outdated() {
-    if (!LSTD_UNLIKELY(--steps_to_next_look_ <= 0)) return false;
-    const double now = note_condition();
-    const bool recovered = worst_condition_ > kFragile && now * kMuch < worst_condition_;
-    return now < kWorthRebuilding ? recovered
-                                  : now > 3 * std::max(pivoted_condition_, kWorthRebuilding);
+    return wear_.is_outdated([this] { return condition(); });
   }
 
   Tableau<K>& tableau() { return tableau_; }
@@ -101,8 +93,7 @@ class Solution {
       all_zero = all_zero && std::count(weights[output], weights[output] + k, 0.0) == k;
     }
     refine(team, system, all_zero);
-    drift = worst_condition_ = 0;
-    pivoted_condition_ = note_condition();
+    wear_.reset(condition());
   }
 
   // Removes the rounding error of the weights, by solving for what the equations still lack.
@@ -112,7 +103,7 @@ class Solution {
       system.write_excess(weights, all_zero && pass == 0, excess_);
       bool converged = true;
       for (Index output = 0; output < outputs_; ++output) {
-        tableau_.multiply(width_, team, tableau_.ordered(excess_[output]), scratch_[kZeros]);
+        tableau_.multiply(width_, team, tableau_.ordered(excess_[output]), scratch_[kZeroRow]);
         double* step = gain_.data();
         multiply_each(width_, tableau_.p.data(), tableau_.active(), step);
         add_scaled(width_, -1, step, weights[output]);
@@ -125,65 +116,16 @@ class Solution {
     }
   }
 
-  // Chooses the free weights as a vanishing ridge would: dependent features share their weight,
-  // which is what lets overlapping tiles generalise. No value that the data determine changes.
-  // The columns of L = [-T_JIᵀ; I] span the directions that no trace has a part in, and conjugate
-  // gradients find the L c nearest to weights - initial_weights.
-  void spread_free_weights(Team& team, const System<K, M>& system) {
-    if (tableau_.full()) return;
-    const Index k = width_.k;
-    double* metric = scratch_[0];
-    double* residual = scratch_[1];
-    double* direction = scratch_[2];
-    double* lifted = scratch_[3];
-    double* work = scratch_[4];
-    for (Index i = 0; i < k; ++i) {
-      const double ridge = system.ridge(tableau_.equation(i));
-      metric[i] = ridge > 0 ? ridge : row_squares_[i];
+  // A rebuild that also chooses the free weights.
+  void solve(Team& team, const System<K, M>& system) {
+    rebuild(team, system);
+    if (!tableau_.full() &&
+        spread_free_weights(team, system, tableau_, row_squares_, scratch_, weights)) {
+      refine(team, system);
     }
-    // -p_J = Lᵀ (metric ∘ vector)
-    const auto lower = [&](const double* vector) {
-      multiply_each(width_, metric, vector, work);
-      tableau_.multiply(width_, team, work, scratch_[kZeros]);
-      multiply_each(width_, tableau_.p.data(), tableau_.inactive(), work);
-    };
-    bool moved = false;
-    for (Index output = 0; output < outputs_; ++output) {
-      double* w = weights[output];
-      for (Index i = 0; i < k; ++i) {
-        const Index j = tableau_.equation(i);
-        lifted[i] = w[j] - system.prior.weights[output][j];
-      }
-      lower(lifted);
-      set_scaled(width_, -1, work, residual);
-      std::fill_n(direction, width_.size(), 0.0);
-      double target = 0;
-      for (Index i = 0; i < k; ++i) target += 1e-16 * metric[i] * lifted[i] * lifted[i];
-      double previous = 1;
-      for (int iteration = 0; iteration < 30; ++iteration) {
-        double norm = 0;
-        for (Index i = 0; i < k; ++i) norm += residual[i] / metric[i] * residual[i];
-        if (!(norm > target)) break;
-        for (Index i = 0; i < k; ++i) {
-          direction[i] = residual[i] / metric[i] + norm / previous * direction[i];
-        }
-        previous = norm;
-        tableau_.multiply_transposed(team, direction, work);
-        for (Index i = 0; i < k; ++i) lifted[i] = direction[i] - tableau_.active()[i] * work[i];
-        lower(lifted);
-        const double step = -norm / dot(width_, direction, work);
-        if (!std::isfinite(step)) break;
-        add_scaled(width_, step, work, residual);
-        for (Index i = 0; i < k; ++i) w[tableau_.equation(i)] -= step * lifted[i];
-        moved = true;
-      }
-    }
-    if (moved) refine(team, system);
   }
 
  private:
-  static constexpr Index kScratchRows = 6;
-  static constexpr Index kZeros = kScratchRows - 1;  // this row is never written
   // A floor under the sizes, so that what forgetting has all but erased counts as unseen.
   static constexpr double kFaintest = 1e-260;
   // A pivot this small, against the sizes of its row and column, is rounding noise.
@@ -191,24 +133,14 @@ class Solution {
   // A diagonal pivot is preferred until another is this many times larger.
   static constexpr double kDiagonalPreference = 10;
 
-  // Condition numbers.
-  static constexpr double kFragile = 1e8;
-  static constexpr double kWorthRebuilding = 1e11;
-  static constexpr double kMuch = 30;
-
   // Estimates the condition number as the size of the scaled inverse's diagonal.
-  LSTD_NOINLINE double note_condition() {
+  LSTD_NOINLINE double condition() {
     double* diagonal = scratch_[0];
     tableau_.write_diagonal(diagonal);
-    const double condition = std::sqrt(total(width_, [&](Index j) {
+    return std::sqrt(total(width_, [&](Index j) {
       const Vec entry = load(diagonal + j) * load(tableau_.active() + j);
       return (entry * load(row_squares_.data() + j)) * (entry * load(column_squares_.data() + j));
     }));
-    worst_condition_ = std::max(worst_condition_, condition);
-    // Any step errs by the condition number, but only in how the weights move from here on.
-    drift_of_any_step_ = 1e7 + 1e-8 * condition * condition;
-    steps_to_next_look_ = worst_condition_ > kFragile ? 1 : 64;
-    return condition;
   }
 
   [[nodiscard]] double size_of(const double* w) const {
@@ -235,7 +167,7 @@ class Solution {
   LSTD_INLINE void apply(Width<N> width, const double* v, const double* rewards) {
     const double reciprocal = 1 / denominator_;
     tableau_.add(width, -reciprocal);
-    drift += denominator_ * denominator_ + reciprocal * reciprocal + drift_of_any_step_;
+    wear_.note_step(denominator_, reciprocal);
     const Index m = M == Dynamic ? outputs_ : M;
     // Backwards and in groups, so that weights are still in the cache from their last use.
     for (Index output = m - 1; output >= 0; --output) {
@@ -290,7 +222,7 @@ class Solution {
     if (std::abs(tableau_.entry(row, column)) > kRankTolerance * scale(row, column)) {
       tableau_.load_column(team, column);
       activate(row, column, true);
-      pivoted_condition_ = note_condition();
+      wear_.note_pivot(condition());
     }
     return Outcome::restructured;
   }
@@ -304,12 +236,12 @@ class Solution {
       if (!std::isfinite(denominator_) || !release_one(team)) return Outcome::failed;
     } while (!find_gain(width_, team, u, v, -1));
     apply(width_, v, rewards);
-    drift += original * original;
+    wear_.note_step(original, 0);
     // A denominator within rounding of zero leaves only noise to pivot on.
     if (original > 1e-9) {
       copy(width_, tableau_.inactive(), scratch_[0]);
       eliminate(team, scratch_[0], true);
-      pivoted_condition_ = note_condition();
+      wear_.note_pivot(condition());
     }
     return Outcome::restructured;
   }
@@ -401,10 +333,16 @@ class Solution {
   Line<M> explained_;  // vᵀ weights
   Grid<kScratchRows, K> scratch_;
   double denominator_ = 1;
-  double worst_condition_ = 0;    // since the last rebuild
-  double pivoted_condition_ = 0;  // when the active set last changed
-  double drift_of_any_step_ = 0;
-  int steps_to_next_look_ = 0;  // at the condition
+  Wear wear_;
 };
+
+// weights = (A + corrections + R)⁻¹ (b + R initial_weights), as k contiguous numbers an output.
+template <Index K, Index M>
+void solve(Team& team, const System<K, M>& system, double* weights) {
+  const Index k = system.width.k;
+  Solution<K, M> solution(k, system.outputs);
+  solution.solve(team, system);
+  for (Index i = 0; i < system.outputs; ++i) std::copy_n(solution.weights[i], k, weights + i * k);
+}
 
 }  // namespace lstd::detail

@@ -7,16 +7,16 @@
 // rows: the strip of z stays in registers, the strip of A in the cache, and threads share nothing.
 #pragma once
 
+#include <limits>
 #include <lstd/detail/sums.hpp>
 #include <lstd/detail/trajectories.hpp>
 #include <vector>
 
 namespace lstd::detail {
 
-// With z' the trace in `slot`:  z = decay z' + x,  and  A += (weight z + lag z') xᵀ + ahead z
-// next_xᵀ.
+// With z' the trace so far:  z = decay z' + x,  A += (weight z + lag z') xᵀ + ahead z next_xᵀ.
 struct StripStep {
-  Index slot;
+  double* trace;
   Index next_row;  // of next_x
   double decay;
   double weight;
@@ -29,108 +29,141 @@ struct StripRows {
   Sparse x;
   Sparse next_x;
   Column<double> reward;
-  Index outputs;
 };
 
-inline constexpr Index kFewestStripRows = 16;
-
-// Enough to use each column several times, and few enough to stay in the cache beside a strip.
+// Enough rows to use each column several times, and few enough to stay in the cache beside a strip.
 constexpr Index most_strip_rows(Index k) { return std::clamp<Index>(2 * k, 1024, 8192); }
 
-// The N registers from feature `left`. cursors[t] is row t's first entry from there on.
-template <Index N, Index M, class TraceIn>
-void sum_strip(const StripRows rows, Index left, Index* cursors, Sums<Dynamic, M>& sums,
-               TraceIn trace_in) {
-  const Index k = sums.width().k;
-  const Index stride = sums.width().stride();
-  double* const columns = sums.recent_column(0);
-  constexpr Width<N> strip{N * kLanes};
-  // A window on this is a unit vector, by which x enters z without leaving the registers.
-  Array<double, 2 * N * kLanes> spike{};
-  spike[N * kLanes] = 1;
-  const StripStep* steps = rows.steps.data();
-  const auto count = static_cast<Index>(rows.steps.size());
-  const Sparse x = rows.x;
-  Held<N> z;
-  Held<N> squares;
-  Index slot = steps[0].slot;
-  z.take(trace_in(slot) + left);
-  squares.take(sums.z_squares.data() + left);
-  const auto add_to_column = [&](Index j, double factor, const auto& part) LSTD_INLINE_LAMBDA {
-    double* column = columns + j * stride + left;
-    strip.each([&](Index i) LSTD_INLINE_LAMBDA {
-      store(column + i, fma(splat(factor), part[i], load(column + i)));
-    });
-  };
-  for (Index t = 0; t < count; ++t) {
-    const StripStep step = steps[t];
-    if (step.slot != slot) {
-      z.release();
-      z.take(trace_in(slot = step.slot) + left);
-    }
-    Held<N> u;
-    strip.each([&](Index i) LSTD_INLINE_LAMBDA {
-      u.set(i, splat(step.lag) * z[i]);
-      z.set(i, zero_below(splat(step.decay) * z[i], kSmallestTrace));
-    });
-    const Index end = x.end(t);
-    Index& cursor = cursors[t];
-    for (; cursor < end && x.indices[cursor] < left + strip.size(); ++cursor) {
-      const double* unit = spike.data() + strip.size() - (x.indices[cursor] - left);
-      strip.each([&](Index i) LSTD_INLINE_LAMBDA {
-        z.set(i, fma(splat(x.values[cursor]), load(unit + i), z[i]));
-      });
-    }
-    Vec size = splat(0);
-    strip.each([&](Index i) LSTD_INLINE_LAMBDA {
-      const Vec weighted = splat(step.weight) * z[i];
-      size = size + (abs(z[i]) + abs(u[i]));
-      u.set(i, u[i] + weighted);
-      squares.set(i, fma(weighted, z[i], squares[i]));
-    });
-    if (all_at_most(size, 0)) continue;
-    for (Index e = x.begin(t); e < end; ++e) add_to_column(x.indices[e], x.values[e], u);
-    for (Index i = 0; i < rows.outputs; ++i) {
-      add_to_column(k + i, step.weight * (&rows.reward[t])[i], z);
-    }
-    if (step.ahead == 0) continue;
-    for (Index e = rows.next_x.begin(step.next_row); e < rows.next_x.end(step.next_row); ++e) {
-      add_to_column(rows.next_x.indices[e], step.ahead * rows.next_x.values[e], z);
+// Takes the strips of one thread, from left to right.
+template <Index M>
+class StripWalker {
+ public:
+  StripWalker(const StripRows& rows, Sums<Dynamic, M>& sums, Index left)
+      : rows_(rows),
+        sums_(sums),
+        left_(left),
+        entries_(rows.steps.size()),
+        features_(rows.steps.size()) {
+    const Sparse& x = rows.x;
+    for (Index t = 0; t < count(); ++t) {
+      point_at(t, std::lower_bound(x.indices + x.begin(t), x.indices + x.end(t), left) - x.indices);
+      one_trace_ = one_trace_ && rows.steps.data()[t].trace == rows.steps.front().trace;
     }
   }
-  z.release();
-  squares.release();
-}
 
-// trace_in(slot) is where that trace lies.
-template <Index M, class TraceIn>
-void sum_in_strips(Team& team, const StripRows& rows, Sums<Dynamic, M>& sums, TraceIn trace_in) {
+  // Strips of N registers, for as long as they fit before `right`.
+  template <Index N>
+  void walk_to(Index right) {
+    for (; left_ + N * kLanes <= right; left_ += N * kLanes) sum_strip<N>(left_);
+  }
+
+ private:
+  [[nodiscard]] Index count() const { return static_cast<Index>(entries_.size()); }
+
+  LSTD_INLINE void point_at(Index t, Index entry) {
+    entries_.data()[t] = entry;
+    features_.data()[t] =
+        entry < rows_.x.end(t) ? rows_.x.indices[entry] : std::numeric_limits<std::int32_t>::max();
+  }
+
+  template <Index N>
+  void sum_strip(Index left) {
+    constexpr Width<N> strip{N * kLanes};
+    const Index right = left + strip.size();
+    // Local copies, which the stores below cannot alias.
+    const StripRows rows = rows_;
+    const StripStep* const steps = rows.steps.data();
+    const std::int32_t* const features = features_.data();
+    const Index last = count();
+    const Index k = sums_.width().k;
+    const Index outputs = sums_.outputs();
+    const auto add_to_column = [strip, first = sums_.recent_column(0) + left,
+                                stride = sums_.width().stride()](
+                                   Index j, double factor, const Held<N>& part) LSTD_INLINE_LAMBDA {
+      double* column = first + j * stride;
+      strip.each([&](Index i) LSTD_INLINE_LAMBDA {
+        store(column + i, fma(splat(factor), part[i], load(column + i)));
+      });
+    };
+    const auto add_outer = [&](const Held<N>& part, double factor, const Sparse& x, Index t)
+                               LSTD_INLINE_LAMBDA {
+                                 for (Index e = x.begin(t), end = x.end(t); e < end; ++e) {
+                                   add_to_column(x.indices[e], factor * x.values[e], part);
+                                 }
+                               };
+    // A window on this is a unit vector, by which x enters z without leaving the registers.
+    Array<double, 2 * N * kLanes> spike{};
+    spike[N * kLanes] = 1;
+
+    Held<N> z;
+    Held<N> squares;
+    double* trace = steps[0].trace;
+    z.take(trace + left);
+    squares.take(sums_.z_squares.data() + left);
+    for (Index t = 0; t < last; ++t) {
+      const StripStep step = steps[t];
+      if (step.trace != trace) {
+        z.release();
+        z.take((trace = step.trace) + left);
+      }
+      Held<N> u;
+      strip.each([&](Index i) LSTD_INLINE_LAMBDA {
+        u.set(i, splat(step.lag) * z[i]);
+        z.set(i, zero_below(splat(step.decay) * z[i], kSmallestTrace));
+      });
+      for (; features[t] < right; point_at(t, entries_.data()[t] + 1)) {
+        const Vec value = splat(rows.x.values[entries_.data()[t]]);
+        const double* unit = spike.data() + (right - features[t]);
+        strip.each([&](Index i) LSTD_INLINE_LAMBDA { z.set(i, fma(value, load(unit + i), z[i])); });
+      }
+      Vec any = splat(0);
+      strip.each([&](Index i) LSTD_INLINE_LAMBDA {
+        const Vec weighted = splat(step.weight) * z[i];
+        any = any | z[i] | u[i];
+        u.set(i, u[i] + weighted);
+        squares.set(i, fma(weighted, z[i], squares[i]));
+      });
+      if (all_at_most(abs(any), 0)) {
+        while (one_trace_ && t + 1 < last && features[t + 1] >= right) ++t;
+        continue;
+      }
+      add_outer(u, 1, rows.x, t);
+      if (step.ahead != 0) add_outer(z, step.ahead, rows.next_x, step.next_row);
+      for (Index i = 0; i < outputs; ++i)
+        add_to_column(k + i, step.weight * (&rows.reward[t])[i], z);
+    }
+    z.release();
+    squares.release();
+  }
+
+  const StripRows& rows_;
+  Sums<Dynamic, M>& sums_;
+  Index left_;
+  bool one_trace_ = true;
+  // For each row, the first entry of x that no strip has taken yet, and its feature.
+  std::vector<Index> entries_;
+  std::vector<std::int32_t> features_;
+};
+
+template <Index M>
+void sum_in_strips(Team& team, const StripRows& rows, Sums<Dynamic, M>& sums) {
   constexpr Index kWide = kRegisters / 8;  // registers
   const auto count = static_cast<Index>(rows.steps.size());
   if (count == 0) return;
-  const Sparse& x = rows.x;
-  const Index size = sums.width().size();
+  double* d_squares = sums.d_squares.data();
   for (Index t = 0; t < count; ++t) {
     const StripStep& step = rows.steps.data()[t];
-    x.add_squares_to(t, step.weight + step.lag * (step.lag / step.weight), sums.d_squares.data());
+    rows.x.add_squares_to(t, step.weight + step.lag * (step.lag / step.weight), d_squares);
     if (step.ahead == 0) continue;
-    rows.next_x.add_squares_to(step.next_row, step.ahead * (step.ahead / step.weight),
-                               sums.d_squares.data());
+    rows.next_x.add_squares_to(step.next_row, step.ahead * (step.ahead / step.weight), d_squares);
   }
+  const Index size = sums.width().size();
   // In time, since each addition goes through the cache.
-  const double cost = 2 * flops_of(x.begin(count) - x.begin(0) + 2 * count, size, 1);
+  const double cost = 2 * flops_of(rows.x.begin(count) - rows.x.begin(0) + 2 * count, size, 1);
   team.split(size, kWide * kLanes, cost, [&](Index left, Index right) {
-    std::vector<Index> cursors(rows.steps.size());
-    for (Index t = 0; t < count; ++t) {
-      cursors.data()[t] =
-          std::lower_bound(x.indices + x.begin(t), x.indices + x.end(t), left) - x.indices;
-    }
-    for (; left + kWide * kLanes <= right; left += kWide * kLanes) {
-      sum_strip<kWide>(rows, left, cursors.data(), sums, trace_in);
-    }
-    for (; left < right; left += kLanes) {
-      sum_strip<1>(rows, left, cursors.data(), sums, trace_in);
-    }
+    StripWalker<M> walker(rows, sums, left);
+    walker.template walk_to<kWide>(right);
+    walker.template walk_to<1>(right);
   });
 }
 

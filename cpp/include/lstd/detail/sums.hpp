@@ -89,6 +89,7 @@ class Sums {
 
   // For those who add to [A b] themselves: where column j takes its terms.
   double* recent_column(Index j) { return recent_[j]; }
+  [[nodiscard]] const double* recent_column(Index j) const { return recent_[j]; }
 
   void count_rows(Index count) {
     recent_rows_ += count;
@@ -96,6 +97,7 @@ class Sums {
   }
 
   [[nodiscard]] Width<> width() const { return width_; }
+  [[nodiscard]] Index outputs() const { return height_ - width_.k; }
 
   // Smaller sums count as zero. They are what forgetting leaves of a long-silent feature.
   static constexpr double kSmallestSum = 1e-290;

@@ -50,15 +50,14 @@ Status sum_traced(Team& team, History<Dynamic, M>& history, const Rows<Sparse>& 
   double weight = history.forgetting.weight(history.steps());
   std::vector<StripStep> steps;
   steps.reserve(static_cast<std::size_t>(rows.count));
-  const auto note = [&](Index t, const Step& step, const Trajectory<Dynamic>& state, bool repeats) {
+  const auto note = [&](Index t, const Step& step, Trajectory<Dynamic>& state, bool repeats) {
     weight *= growth;
     const double lag = repeats ? std::exchange(steps.data()[state.sparse_row].ahead, 0) : 0;
-    steps.push_back({step.slot, t, step.decay, weight, lag, -weight * step.discount});
+    steps.push_back({state.trace.data(), t, step.decay, weight, lag, -weight * step.discount});
     return Status{};
   };
   const Status status = history.trajectories.advance_sparse(rows, history.outputs(), note);
-  sum_in_strips(team, {steps, rows.x, rows.next_x, rows.reward, history.outputs()}, history.sums,
-                [&](Index slot) { return history.trajectories[slot].trace.data(); });
+  sum_in_strips(team, {steps, rows.x, rows.next_x, rows.reward}, history.sums);
   return status;
 }
 
@@ -85,7 +84,8 @@ Status sum_rows(Team& team, History<K, M>& history, const Rows<Features>& rows) 
       });
     }
     if constexpr (K == Dynamic) {
-      if (!rows.rho && rows.count >= kFewestStripRows) {
+      constexpr Index kFewestRows = 16;
+      if (!rows.rho && rows.count >= kFewestRows) {
         return in_runs(most_strip_rows(k),
                        [&](const Rows<Sparse>& run) { return sum_traced(team, history, run); });
       }
