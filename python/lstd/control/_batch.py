@@ -10,10 +10,12 @@ from scipy import sparse
 from lstd import _checks, _maps
 from lstd._rows import is_sparse
 from lstd.experience import Transitions, require_transitions
-from lstd.features import as_map
+from lstd.features import RBF, Fourier, Polynomial, as_map
 from lstd.features.batches import batch_rows, checked_features
 
 Actions: TypeAlias = NDArray[np.int32]
+
+_COMPILED = Fourier, Polynomial, RBF
 
 
 class Batch:
@@ -68,14 +70,17 @@ class Batch:
 
         height = len(obs) + len(last) + 1
         _checks.require_memory(8 * height * self.k, f"{height:,} rows of {self.k:,} features")
-        table, filled = np.empty((height, self.k)), 0
-        step = batch_rows(self.k)
-        for observations, name, rows in parts:
-            for start in range(0, len(rows), step):
-                chunk = slice(start, start + step)
-                x = checked_features(self.features, observations[chunk], name, rows[chunk])
-                table[filled : filled + len(x)] = x
-                filled += len(x)
+        if type(self.features) in _COMPILED and obs.dtype.kind in "biuf":
+            # These cannot fail now and need no room to work, so one call writes the table itself.
+            table = self.features.transform(np.concatenate([obs, parts[1][0], obs[:1]]))
+        else:
+            table, filled, step = np.empty((height, self.k)), 0, batch_rows(self.k)
+            for observations, name, rows in parts:
+                for start in range(0, len(rows), step):
+                    chunk = slice(start, start + step)
+                    x = checked_features(self.features, observations[chunk], name, rows[chunk])
+                    table[filled : filled + len(x)] = x
+                    filled += len(x)
         table[-1] = 0
         return table
 
