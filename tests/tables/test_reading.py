@@ -242,6 +242,7 @@ def test_faults_in_other_formats():
         ("log.parquet", r"log.parquet, row 700 \(counting from 0\), column 'profit'"),
         ("log.jsonl", "log.jsonl, row 702, column 'profit'"),
         ("broken.jsonl", "cannot read broken.jsonl"),
+        (saved('[\n{"a": 1}\n]\n', "array.json"), "array.json as JSON Lines, which has one object"),
         ("broken.parquet", "cannot read broken.parquet"),
         ("utf16.csv", "utf16.csv is not UTF-8"),
         ([fleet.PATH, "numbered.csv"], "'month' holds numbers in numbered.csv but not in"),

@@ -94,7 +94,7 @@ class Evaluation:
             (low, high), values = self._uncertainty.interval(x, level), x @ self.weights
             return np.column_stack([np.minimum(low, values), np.maximum(high, values)])
 
-        step = max(64, (1 << 20) // (N_BLOCKS * max(len(self.weights), N_BLOCKS)))
+        step = max(64, (1 << 18) // (N_BLOCKS * max(len(self.weights), N_BLOCKS)))
         both = map_observations(self.features, obs, bounds, step)
         low, high = both.T.copy() if both.ndim == 2 else both.tolist()
         return low, high

@@ -71,14 +71,14 @@ class Uncertainty:
         known &= self._split(direct)[0].max(axis=1) < _ONE_BLOCK
 
         own, parts = self._split(x @ self.influence)
-        covariance = -parts @ parts.swapaxes(1, 2)
-        np.einsum("njj->nj", covariance)[:] += own
-        observable = np.einsum("njj->n", covariance)
+        overlaps = parts @ parts.swapaxes(1, 2).copy()  # without the copy, a slower routine
+        overlap_diagonal = np.einsum("njj->nj", overlaps)  # a view
+        overlap_diagonal -= own  # which makes it -Ω
+        observable = -overlap_diagonal.sum(axis=1)
         usable = known & (observable > 1e-9)
-        observable, covariance = observable[usable], covariance[usable]
-        squares = np.square(x @ self.block_errors)[usable]
+        observable, squares = observable[usable], np.square(x @ self.block_errors)[usable]
         freedom = np.minimum(
-            observable**2 / np.einsum("nij,nij->n", covariance, covariance),
+            observable**2 / np.einsum("nij,nij->n", overlaps, overlaps)[usable],
             _observed_freedom(squares),
         )
         deviation = np.sqrt(squares.sum(axis=1) / observable)
@@ -96,8 +96,10 @@ class Uncertainty:
         if self.shares.ndim == 2:
             parts = a[:, None] * self.shares
         else:
-            parts = (a @ self.shares).swapaxes(0, 1)
-        return np.einsum("njr,nr->nj", parts, a), parts
+            # Each G_j is symmetric, so one product with all of their rows gives every G_j a.
+            blocks, rank, _ = self.shares.shape
+            parts = (a @ self.shares.reshape(blocks * rank, rank).T).reshape(len(a), blocks, rank)
+        return (parts @ a[:, :, None])[:, :, 0], parts
 
     def _surprise(self, direct: Floats, level: float) -> Floats:
         """The least reach of an interval that rests on few visits, which may all agree by chance.

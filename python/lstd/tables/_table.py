@@ -170,9 +170,13 @@ def _open_jsonl(session: Session, file: File, wanted: Sequence[str]) -> Table:
     path = f"{_path(file.path)}, hive_partitioning=false"
     # Unlike read_json's own detection, this sees every line and guesses no date format.
     query = f"SELECT json_group_structure(json) FROM read_ndjson_objects({path})"
-    structure = json.loads(session.rows(query)[0][0] or "null")
+    problem = f"cannot read {file.name} as JSON Lines, which has one object on each line"
+    try:
+        structure = json.loads(session.rows(query)[0][0] or "null")
+    except duckdb.InvalidInputException as error:
+        raise ValueError(f"{problem}: {str(error).strip()}") from error
     if not (structure and isinstance(structure, dict)):
-        raise ValueError(f"{file.name} is not JSON Lines: it needs one object on each line")
+        raise ValueError(problem)
     types = {key: t if t in _JSON_TYPES_KEPT else "VARCHAR" for key, t in structure.items()}
     scan = f"read_json({path}, format='newline_delimited', records=true, columns={_struct(types)})"
 
