@@ -52,13 +52,17 @@ def flag(column: Column, decimal: Decimal) -> str:
     as_number = f"CASE {number(column, decimal)} WHEN 1 THEN 1 WHEN 0 THEN 0 END::DOUBLE"
     if not is_text(column):
         return as_number
-    padded = f"coalesce(TRY_CAST({text(column)} AS BOOLEAN)::DOUBLE, {as_number})"
-    return _usually(column, f"TRY_CAST({column.sql}::VARCHAR AS BOOLEAN)::DOUBLE", padded)
+    padded = f"coalesce({_truth(text(column))}, {as_number})"
+    return _usually(column, _truth(f"{column.sql}::VARCHAR"), padded)
 
 
 def feature(column: Column, decimal: Decimal) -> str:
     value = number(column, decimal)
-    return _usually(column, value, flag(column, decimal)) if is_text(column) else value
+    return _usually(column, value, _truth(text(column))) if is_text(column) else value
+
+
+def _truth(cell: str) -> str:
+    return f"TRY_CAST({cell} AS BOOLEAN)::DOUBLE"
 
 
 def _usually(column: Column, quick: str, otherwise: str) -> str:
