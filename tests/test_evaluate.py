@@ -13,7 +13,7 @@ from sklearn.kernel_approximation import Nystroem
 
 import lstd
 from lstd import mrp
-from lstd.evaluation import chunks, evaluate_chunks, tuning
+from lstd.evaluation import evaluate_chunks, sources, tuning
 from lstd.evaluation.blocks import block_starts
 from lstd.evaluation.plots import plot_points
 from lstd.features import RBF, Fourier, Identity, OneHot, Polynomial, Tiles
@@ -41,7 +41,7 @@ def returns_of(data, fit):
 
 @pytest.fixture
 def short_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "chunk_rows", lambda k: 7)
+    monkeypatch.setattr(sources, "chunk_rows", lambda k: 7)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -107,7 +107,7 @@ def test_partitions_add_up_to_the_whole(short_chunks, monkeypatch):
     data = lstd.Transitions(*SAMPLE.rows(TABLE))
     settings = {"gamma": 0.9, "ridge": "auto"}
     whole = lstd.evaluate(data, 4, **settings)
-    pieces = list(chunks.chunks_of(data, Identity(4)))
+    pieces = sources.source_of(data, Identity(4))(list)
     partitions = [[c for c in pieces if c.block % 2 == part] for part in range(3)]
 
     def total(job):
@@ -120,6 +120,17 @@ def test_partitions_add_up_to_the_whole(short_chunks, monkeypatch):
     assert (split.lam, split.ridge, split.n_transitions) == (whole.lam, whole.ridge, 1500)
     assert split.r_squared == pytest.approx(whole.r_squared)
     np.testing.assert_allclose(split.interval(TABLE), whole.interval(TABLE))
+
+
+@pytest.mark.parametrize(
+    "data", [DATA, lstd.Transitions(SAMPLE[0], SAMPLE[1], np.roll(SAMPLE[0], -1))]
+)
+def test_threads_give_what_one_pass_gives(data, monkeypatch):
+    whole = lstd.evaluate(data, OneHot(12), gamma=0.9, ridge="auto")
+    monkeypatch.setattr(sources, "_FEWEST_ROWS_OF_A_TASK", 120)
+    shared = lstd.evaluate(data, OneHot(12), gamma=0.9, ridge="auto")
+    assert repr(shared) == repr(whole)
+    np.testing.assert_allclose(shared.interval(STATES), whole.interval(STATES))
 
 
 def test_features_are_made_in_chunks():
@@ -140,7 +151,7 @@ def test_blocks_are_whole_episodes_unless_one_is_long():
 def test_cross_validation_scores_against_held_out_returns():
     """Sums alone must rank weights as the squared errors of explicit returns do."""
     features = lstd.features.as_map(TABLE.__getitem__, DATA.obs)
-    sums = tuning.sum_folds(chunks.chunks_of(DATA, features), k=4, gamma=0.9, lams=[1, 0])
+    sums = tuning.sum_folds(sources.source_of(DATA, features)(list), k=4, gamma=0.9, lams=[1, 0])
     losses = tuning._Judge(sums).losses(sums.A[1], sums.b[1], ["minimal"])[0]
     monte_carlo = lstd.evaluate(DATA, features, gamma=0.9, lam=1)
     returns = returns_of(DATA, monte_carlo)
@@ -208,7 +219,9 @@ def test_bad_arguments(change, message):
 
 @pytest.mark.parametrize("lam", [0, "auto"])
 @pytest.mark.parametrize(("features", "bad"), [(OneHot(3), 7), (1, 1e200)])
-def test_a_bad_row_is_named(features, bad, lam):
+@pytest.mark.parametrize("task_rows", [100, 1000])
+def test_a_bad_row_is_named(features, bad, lam, task_rows, monkeypatch):
+    monkeypatch.setattr(sources, "_FEWEST_ROWS_OF_A_TASK", task_rows)
     obs = np.ones((1000, 1))
     obs[700] = bad
     with pytest.raises(ValueError, match="row 700"):

@@ -6,7 +6,7 @@ from scipy import sparse
 
 import lstd
 from lstd import mrp
-from lstd.evaluation import chunks, passes
+from lstd.evaluation import chunks, passes, sources
 from lstd.evaluation.blocks import block_starts
 from lstd.evaluation.traces import Traces
 from lstd.features import as_map
@@ -20,7 +20,7 @@ GAMMA = 0.9
     ("k", "chunk_rows", "termination"), [(1, 1, 0.1), (13, 7, 0.1), (70, 500, 0), (261, 500, 0.01)]
 )
 def test_passes_are_their_definitions(monkeypatch, layout, lam, k, chunk_rows, termination):
-    monkeypatch.setattr(chunks, "chunk_rows", lambda k: chunk_rows)
+    monkeypatch.setattr(sources, "chunk_rows", lambda k: chunk_rows)
     rng = np.random.default_rng(0)
     table = rng.normal(size=(40, k)) * (rng.random((40, k)) < 2 / (k + 1.5))
     sample = mrp.random(40, 3, 1.0, termination=termination, seed=0).sample(900, 0, time_limit=85)
@@ -32,7 +32,7 @@ def test_passes_are_their_definitions(monkeypatch, layout, lam, k, chunk_rows, t
         z[t + 1] += GAMMA * lam * z[t]
     in_block = np.searchsorted(block_starts(data.ends), range(900), "right") - 1 == np.c_[:30]
 
-    pieces = list(chunks.chunks_of(data, as_map(lambda obs: layout(table[obs]), data.obs)))
+    pieces = sources.source_of(data, as_map(lambda obs: layout(table[obs]), data.obs))(list)
     sums = passes.sum_rows(pieces, k=k, gamma=GAMMA, lam=lam)
     scores = passes.score_rows(pieces, weights=w, plain_weights=w, gamma=GAMMA, lam=lam)
     traces = Traces(k, GAMMA * lam)

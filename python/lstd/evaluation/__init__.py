@@ -1,6 +1,7 @@
 """Values with intervals, from finished data.
 
 chunks       the rows, a piece at a time
+sources      `Transitions` as such pieces
 blocks       which rows are treated as independent of which
 tuning       λ and the ridge, by cross-validation
 passes       the two passes over the rows, whose results add across partitions

@@ -10,10 +10,11 @@ import numpy as np
 
 from lstd._ridge import Ridge
 from lstd.evaluation._result import Evaluation
-from lstd.evaluation.chunks import Source, chunks_of
+from lstd.evaluation.chunks import Source
 from lstd.evaluation.passes import score_rows, sum_rows
 from lstd.evaluation.plots import extent_of
 from lstd.evaluation.solution import solve
+from lstd.evaluation.sources import source_of
 from lstd.evaluation.tuning import check_settings, choose
 from lstd.experience import Transitions, require_transitions
 from lstd.features import FeatureMap, as_map
@@ -49,9 +50,7 @@ def evaluate(
         raise ValueError(
             f"observations have shape {shape}, but {features} takes {features.obs_shape}"
         )
-    fit = evaluate_chunks(
-        lambda job: job(chunks_of(data, features)), features, gamma=gamma, lam=lam, ridge=ridge
-    )
+    fit = evaluate_chunks(source_of(data, features), features, gamma=gamma, lam=lam, ridge=ridge)
     jumps = np.count_nonzero((data.ends & ~data.terminated & ~data.truncated)[:-1])
     if fit.lam > 0 and lam != "auto" and jumps > len(data) / 2:
         warnings.warn(

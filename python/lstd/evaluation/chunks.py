@@ -1,7 +1,6 @@
 """Rows of features, a piece at a time, so that memory does not grow with the data."""
 
 import contextlib
-import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -10,13 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lstd import _maps
-from lstd._progress import progress
 from lstd._rows import sparse_chunk
 from lstd._types import Flags, Floats
-from lstd.evaluation.blocks import block_starts
-from lstd.experience import Transitions
-from lstd.features import FeatureMap, Features, Identity
+from lstd.features import Features
 
 Part = TypeVar("Part")
 Packed = tuple[Any, ...]
@@ -54,29 +49,6 @@ class Source(Protocol):
 def chunk_rows(k: int) -> int:
     """Few enough rows of k features to stay in the cache, and enough to fill a matrix product."""
     return min(max(250_000 // k, 1000), 30_000)
-
-
-def chunks_of(data: Transitions, features: FeatureMap) -> Iterator[Chunk]:
-    """The rows of `data`. Each observation is mapped once, however many rows it is part of."""
-
-    def transform(obs: NDArray[Any], name: str, rows: Any) -> Any:
-        if type(features) is Identity and obs.ndim == 2 and obs.dtype.kind in "biuf":
-            return obs  # which Transitions has checked
-        return _maps.transform(features, obs, name, rows)
-
-    step = chunk_rows(max(1, transform(data.obs[:1], "obs", [0]).size))
-    spans = [
-        (block, start, min(start + step, stop))
-        for block, (first, stop) in enumerate(itertools.pairwise(block_starts(data.ends)))
-        for start in range(first, stop, step)
-    ]
-    for block, start, stop in progress(spans, "evaluating"):
-        terminated = data.terminated[start:stop]
-        truncated = data.ends[start:stop] & ~terminated
-        final_rows = start + np.flatnonzero(truncated)
-        x = transform(data.obs[start:stop], "obs", range(start, stop))
-        final_x = transform(data.next_obs[final_rows], "next_obs", final_rows)
-        yield Chunk(x, data.reward[start:stop], terminated, truncated, final_x, block)
 
 
 def packed_chunks(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Packed]]:
@@ -118,10 +90,10 @@ def _plain(array: Any, dtype: type) -> NDArray[Any]:
 
 @contextlib.contextmanager
 def rows_numbered_from(first: int) -> Iterator[None]:
-    """Makes the core's error about row i of a chunk name row `first + i` of the data."""
+    """Makes an error about row i name row `first + i`."""
     try:
         yield
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         message = re.sub(r"\brow (\d+)", lambda row: f"row {first + int(row[1])}", str(error))
         error.args = (message,)
         raise

@@ -12,10 +12,10 @@ import lstd
 from lstd._checks import fraction, position_in, real_array, require_memory, whole_number
 from lstd._native import core
 from lstd._rows import sparse_chunk
+from lstd._threads import in_threads
 from lstd._types import METHODS, Floats, Method
 from lstd.experiments._metric import RelativeError
 from lstd.experiments._plots import plot_sweep
-from lstd.experiments._threads import in_threads
 from lstd.mrp import MRP, Sample, Seed
 
 if TYPE_CHECKING:

@@ -15,12 +15,12 @@ import lstd
 from lstd import mrp
 from lstd._checks import position_in, whole_number
 from lstd._progress import progress
+from lstd._threads import in_threads
 from lstd._types import Floats
 from lstd.experiments._metric import RelativeError
 from lstd.experiments._plots import Panel, plot_learners
 from lstd.experiments._sweep import run_seeds
 from lstd.experiments._text import columns, spread
-from lstd.experiments._threads import in_threads
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
