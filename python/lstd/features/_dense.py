@@ -40,7 +40,8 @@ class Fourier(BoxMap):
 
     def transform(self, observations: ArrayLike) -> Floats:
         # One tangent gives both the sine and the cosine, and NumPy has it vectorised.
-        return core.fourier(self._orders, np.tan(self._coordinates(observations, np.pi / 2)))
+        tangents = np.tan(self._coordinates(observations, np.pi / 2))
+        return core.cosines(tangents, [order + 1 for order in self._orders])
 
 
 class Polynomial(BoxMap):
