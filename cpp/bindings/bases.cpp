@@ -1,7 +1,9 @@
 // The loops of the dense maps in lstd.features.
 #include <pybind11/stl.h>
 
+#include <functional>
 #include <lstd/detail/bases.hpp>
+#include <numeric>
 
 #include "arrays.hpp"
 #include "module.hpp"
@@ -26,33 +28,24 @@ detail::Coordinates read_coordinates(const Doubles& s) {
   return {s.data(), s.shape(0), s.shape(1)};
 }
 
-// Calls write(to) without the GIL, on the rows of a new array.
-template <class Write>
-Doubles new_features(Index count, Index k, Write write) {
-  Doubles features({count, k});
-  double* to = features.mutable_data();
-  {
-    const py::gil_scoped_release release;
-    write(to);
-  }
-  return features;
-}
-
 Doubles monomials(const Doubles& scaled, Index k) {
   const detail::Coordinates s = read_coordinates(scaled);
   if (k < 1) throw py::value_error("k must be at least 1");
-  return new_features(s.count, k, [&](double* to) { detail::write_monomials(s, k, to); });
+  Doubles features({s.count, k});
+  detail::write_monomials(s, k, features.mutable_data());
+  return features;
 }
 
-template <auto Write>
-Doubles on_grid(const Doubles& scaled, const std::vector<Index>& counts) {
+Doubles bumps(const Doubles& scaled, const std::vector<Index>& centers) {
   const detail::Coordinates s = read_coordinates(scaled);
-  if (static_cast<Index>(counts.size()) != s.dimensions ||
-      *std::min_element(counts.begin(), counts.end()) < 1) {
-    throw py::value_error("each dimension needs a count of at least 1");
+  if (static_cast<Index>(centers.size()) != s.dimensions ||
+      *std::min_element(centers.begin(), centers.end()) < 1) {
+    throw py::value_error("each dimension needs at least one center");
   }
-  return new_features(s.count, detail::grid_size(counts),
-                      [&](double* to) { Write(s, counts, to); });
+  const Index k = std::accumulate(centers.begin(), centers.end(), Index{1}, std::multiplies<>());
+  Doubles features({s.count, k});
+  detail::write_bumps(s, centers, k, features.mutable_data());
+  return features;
 }
 
 }  // namespace
@@ -60,8 +53,7 @@ Doubles on_grid(const Doubles& scaled, const std::vector<Index>& counts) {
 void bind_bases(py::module_& module) {
   module.def("coordinates", &coordinates);
   module.def("monomials", &monomials);
-  module.def("cosines", &on_grid<detail::write_cosines>);
-  module.def("bumps", &on_grid<detail::write_bumps>);
+  module.def("bumps", &bumps);
 }
 
 }  // namespace lstd::python

@@ -40,8 +40,7 @@ class Fourier(BoxMap):
 
     def transform(self, observations: ArrayLike) -> Floats:
         # One tangent gives both the sine and the cosine, and NumPy has it vectorised.
-        tangents = np.tan(self._coordinates(observations, np.pi / 2))
-        return core.cosines(tangents, [order + 1 for order in self._orders])
+        return core.fourier(self._orders, np.tan(self._coordinates(observations, np.pi / 2)))
 
 
 class Polynomial(BoxMap):

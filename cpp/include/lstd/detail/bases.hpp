@@ -3,9 +3,7 @@
 // Coordinates are stored as (dimensions, count), and features as (count, k).
 #pragma once
 
-#include <functional>
 #include <lstd/detail/product.hpp>
-#include <numeric>
 #include <vector>
 
 namespace lstd::detail {
@@ -66,38 +64,13 @@ inline void write_monomials(const Coordinates& s, Index k, double* features) {
   });
 }
 
-// The next two have a feature for each point c of a grid, whose last entry varies fastest.
-inline Index grid_size(const std::vector<Index>& counts) {
-  return std::accumulate(counts.begin(), counts.end(), Index{1}, std::multiplies<>());
-}
-
-// cos(π c·s) = Re Π_d exp(iπ s_d)^(c_d) for each c with c_d below counts[d], from tan(π s / 2). As
-// products, they need no cosine of their own.
-inline void write_cosines(const Coordinates& tangents, const std::vector<Index>& counts,
-                          double* features) {
-  const Index k = grid_size(counts);
-  Buffer<Vec, Dynamic> imaginary(k);
-  write_features(tangents.count, k, features, [&](Index first, auto& real) {
-    for (Index d = tangents.dimensions - 1, filled = 1; d >= 0; filled *= counts.data()[d--]) {
-      const Vec tangent = tangents.at(d, first);
-      const Vec scale = splat(2) / fma(tangent, tangent, splat(1));
-      const Vec cosine = scale - splat(1);
-      const Vec sine = scale * tangent;
-      for (Index i = 0, added = filled * (counts.data()[d] - 1); i < added; ++i) {
-        const Vec a = load(real[i]);
-        const Vec b = imaginary[i];
-        store(real[filled + i], a * cosine - b * sine);
-        imaginary[filled + i] = a * sine + b * cosine;
-      }
-    }
-  });
-}
-
-// Π_d exp(-(s_d (n_d - 1) - c_d)² / 2) for each c_d below n_d = centers[d], scaled to sum to 1.
-inline void write_bumps(const Coordinates& s, const std::vector<Index>& centers, double* features) {
+// Π_d exp(-(s_d (n_d - 1) - c_d)² / 2) for each c with c_d below n_d = centers[d], scaled to sum to
+// 1. The last entry of c varies fastest, and k is the product of the n_d.
+inline void write_bumps(const Coordinates& s, const std::vector<Index>& centers, Index k,
+                        double* features) {
   constexpr double kSmallest = 1e-150;  // whose square is still a normal number
   Buffer<Vec, Dynamic> bumps(*std::max_element(centers.begin(), centers.end()));
-  write_features(s.count, grid_size(centers), features, [&](Index first, auto& terms) {
+  write_features(s.count, k, features, [&](Index first, auto& terms) {
     for (Index d = s.dimensions - 1, filled = 1; d >= 0; filled *= centers.data()[d--]) {
       const Index n = centers.data()[d];
       const Vec position = s.at(d, first) * splat(static_cast<double>(n - 1));
