@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import lstd
-from lstd.features import Custom, Fourier, OneHot, Tiles
+from lstd.features import RBF, Custom, Fourier, OneHot, Polynomial, Tiles
 from streams import Sums, gaussian_stream, interleaved, sparse_states, stream_of
 
 
@@ -83,6 +83,50 @@ def test_every_form_of_one_row_gives_a_float(new, form):
     values = [est.track(convert(x), r, convert(y), *flags) for x, r, y, *flags in rows.each()]
     assert {type(value) for value in [*values, est.predict(convert(rows.x[0]))]} == {float}
     assert_allclose(values, new(3).track(*rows), atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [*DENSE_FORMS, "list of arrays"])
+def test_every_form_of_flags_and_ids_serves_a_short_call(new, form):
+    rows, convert = whole_number_stream(60, 3), DENSE_FORMS.get(form, list)
+    ids = np.arange(60) // 30
+    form_of_ids = convert(ids) if np.asarray(convert(ids)).dtype.kind in "iu" else ids
+    values = new(3).track(*map(convert, rows), stream=form_of_ids)
+    assert_allclose(values, new(3).track(*rows, stream=ids), atol=1e-12)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_outputs", [None, 2, 13])
+def test_many_predictions_are_a_product_and_name_a_bad_row(order, n_outputs):
+    rng = np.random.default_rng(0)
+    weights = rng.normal(size=(11, n_outputs) if n_outputs else 11)
+    est = lstd.LSTD(11, gamma=0.9, n_outputs=n_outputs, initial_weights=weights)
+    x = np.array(rng.normal(size=(4101, 11)), order=order)
+    assert_allclose(est.predict(x), x @ weights, atol=1e-12)
+    for bad in np.nan, -1e101:
+        x[4100, 10] = bad
+        with pytest.raises(ValueError, match="x in row 4100 "):
+            est.predict(x)
+
+
+BOX = [0, 0], [1, 1]
+
+
+@pytest.mark.parametrize("lam", [0.0, 0.5])
+@pytest.mark.parametrize("size", [1, 7, 3000])
+@pytest.mark.parametrize(
+    "features", [Fourier(*BOX, 2), RBF(*BOX, 3), Polynomial(*BOX, 3), Tiles(*BOX, 7, 2)], ids=repr
+)
+def test_a_built_in_map_is_its_transform_in_calls_of_any_size(new, features, size, lam):
+    rng, n = np.random.default_rng(0), max(size, 210)
+    rows = stream_of(rng.uniform(-0.1, 1.1, (n + 1, 2)).astype(np.float32), rng, ends=0.05)
+    x, next_x = (sparse.csr_array(features.transform(obs)).toarray() for obs in rows[:3:2])
+    plain, est = new(features.n_features, lam), new(features, lam)
+    expected = plain.track(x, rows.reward, next_x, *rows[3:])
+    rows.next_x[rows.terminated] = np.nan
+    calls = rows.each() if size == 1 else (rows.rows(t, t + size) for t in range(0, n, size))
+    assert_allclose(np.hstack([est.track(*call) for call in calls]), expected, atol=1e-9)
+    for at in 0, slice(7), slice(None):
+        assert_allclose(est.predict(rows.x[at]), x[at] @ plain.weights, atol=1e-9)
 
 
 def test_no_rows_change_nothing(new):

@@ -9,7 +9,6 @@ set(sources
     td.cpp
     direct.cpp
     records.cpp
-    bases.cpp
     observations.cpp
     batch.cpp
     experiments.cpp

@@ -16,11 +16,11 @@ namespace lstd::python {
 
 namespace py = pybind11;
 
-// A scalar, a flat list, or an aligned array of a common type with one or two dimensions.
+// A scalar, a short list, or an aligned array of a common type, with up to two dimensions.
 class Numbers {
  public:
   int dimensions = 0;
-  std::array<Index, 2> shape;  // NOLINT(cppcoreguidelines-pro-type-member-init): set by `read`
+  std::array<Index, 2> shape{};
 
   bool read(PyObject* object) {
     if (Py_TYPE(object) == known().array) return read_array(py::detail::array_proxy(object));
@@ -46,6 +46,11 @@ class Numbers {
 
   // The rows of two dimensions, for the core to convert as it goes.
   [[nodiscard]] Strided as_strided() const { return strided(steps_[0], steps_[1]); }
+
+  // Whether this is an array of integers that doubles hold exactly.
+  [[nodiscard]] bool has_small_integers() const {
+    return type_ == Type::int32 || type_ == Type::uint8;
+  }
 
   // Arrays of exactly T, for flags, ids and keys.
   template <class T>
@@ -126,16 +131,42 @@ class Numbers {
   }
 
   bool read_list(PyObject* list) {
-    const Index size = PySequence_Fast_GET_SIZE(list);
-    double* values = allocate(size);
-    for (Index i = 0; i < size; ++i) {
-      if (!read_scalar(PySequence_Fast_GET_ITEM(list, i), values[i])) return false;
+    constexpr Index kMostNumbers = 1 << 16;
+    const Index count = PySequence_Fast_GET_SIZE(list);
+    PyObject* const* items = PySequence_Fast_ITEMS(list);
+    const bool nested = count > 0 && is_sequence(items[0]);
+    const Index size = nested ? PyObject_Length(items[0]) : 1;
+    if (size < 0) PyErr_Clear();  // an array without dimensions
+    if (size < 0 || count * size > kMostNumbers) return false;
+    double* values = allocate(count * size);
+    for (Index i = 0; i < count; ++i) {
+      if (!(nested ? read_row(items[i], size, values + i * size)
+                   : read_scalar(items[i], values[i])))
+        return false;
     }
     data_ = reinterpret_cast<const char*>(values);
-    dimensions = 1;
-    shape = {size, size};
-    steps_ = {sizeof(double), sizeof(double)};
+    dimensions = nested ? 2 : 1;
+    shape = {count, nested ? size : count};
+    steps_ = {size * Index{sizeof(double)}, sizeof(double)};
     return true;
+  }
+
+  static bool is_sequence(PyObject* object) {
+    return PyList_CheckExact(object) || PyTuple_CheckExact(object) ||
+           Py_TYPE(object) == known().array;
+  }
+
+  static bool read_row(PyObject* object, Index size, double* to) {
+    if (Py_TYPE(object) == known().array) {
+      Numbers row;
+      if (!row.read_array(py::detail::array_proxy(object)) || !row.is_one(size)) return false;
+      std::copy_n(row.as_row().data, size, to);
+      return true;
+    }
+    if (!is_sequence(object) || PySequence_Fast_GET_SIZE(object) != size) return false;
+    PyObject* const* items = PySequence_Fast_ITEMS(object);
+    return std::all_of(items, items + size,
+                       [&](PyObject* item) { return read_scalar(item, *to++); });
   }
 
   double* allocate(Index size) {

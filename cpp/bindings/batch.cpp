@@ -1,8 +1,6 @@
-// The passes of lstd.evaluate, and the Fourier basis. Each object serves one pass on one thread.
-#include <pybind11/stl.h>
+// The passes of lstd.evaluate. Each object serves one pass on one thread.
 
 #include <lstd/batch/scores.hpp>
-#include <lstd/fourier.hpp>
 
 #include "arrays.hpp"
 #include "module.hpp"
@@ -117,16 +115,6 @@ py::array traces_at(const py::tuple& parts, const Contiguous<std::int64_t>& rows
   return std::move(traces);
 }
 
-py::array fourier(const std::vector<Index>& orders, const Contiguous<double>& tangents) {
-  if (tangents.ndim() != 2 || tangents.shape(0) != static_cast<Index>(orders.size()) ||
-      std::any_of(orders.begin(), orders.end(), [](Index order) { return order < 0; })) {
-    throw py::value_error("each dimension needs a row of tangents, and an order of at least 0");
-  }
-  Contiguous<double> features({tangents.shape(1), fourier_size(orders)});
-  fourier_rows(orders, tangents.data(), tangents.shape(1), features.mutable_data());
-  return std::move(features);
-}
-
 }  // namespace
 
 void bind_batch(py::module_& module) {
@@ -144,7 +132,6 @@ void bind_batch(py::module_& module) {
         return std::tuple{returns.total, returns.squares, returns.squared_misses};
       });
   module.def("traces_at", &traces_at);
-  module.def("fourier", &fourier);
 }
 
 }  // namespace lstd::python

@@ -39,12 +39,16 @@ class Call {
     const Dense rewards = single ? reward_.as_row() : reward_.as_rows();
     signals.reward = {rewards.data, rewards.stride};
     const Index each = single ? -1 : count;
-    return read_flag(arguments[kTerminated], each, signals.terminated) &&
-           read_flag(arguments[kTruncated], each, signals.truncated) &&
+    return read_terminated(arguments[kTerminated], each, signals) &&
+           read_flag(arguments[kTruncated], each, truncated_, signals.truncated) &&
            read_real(arguments[kGamma], each, gamma_, signals.gamma) &&
            read_real(arguments[kRho], each, rho_, signals.rho) &&
            read_real(arguments[kStepSize], each, step_size_, signals.step_size) &&
            read_stream(arguments[kStream], each, signals.stream);
+  }
+
+  bool read_terminated(PyObject* object, Index count, Signals& signals) {
+    return read_flag(object, count, terminated_, signals.terminated);
   }
 
   template <class T>
@@ -54,15 +58,36 @@ class Call {
   }
 
  private:
-  static bool read_flag(PyObject* object, Index count, Column<bool>& column) {
+  template <class T>
+  using Owned = std::unique_ptr<T[]>;  // NOLINT(modernize-avoid-c-arrays): vector<bool> has no data
+
+  // A column from numbers of another type, each of which must be `valid`.
+  template <class T, class Valid>
+  static bool convert(Numbers& numbers, Index count, Owned<T>& owned, Column<T>& column,
+                      Valid valid) {
+    if (!numbers.is_one(count)) return false;
+    const Dense values = numbers.as_rows();
+    owned.reset(new T[static_cast<std::size_t>(count)]);
+    column = {owned.get()};
+    for (Index t = 0; t < count; ++t) {
+      if (!valid(*values.row(t))) return false;
+      owned.get()[t] = static_cast<T>(*values.row(t));
+    }
+    return true;
+  }
+
+  static bool read_flag(PyObject* object, Index count, Owned<bool>& owned, Column<bool>& column) {
     static constexpr bool kSet = true;
+    const auto is_flag = [](double value) { return value == 0 || value == 1; };
     if (object == Py_False) return true;
     double value = 1;
     if (object != Py_True && !Numbers::read_scalar(object, value)) {
-      return read_column(object, count, column);
+      Numbers numbers;
+      return count >= 0 && numbers.read(object) &&
+             (numbers.as_column(count, column) || convert(numbers, count, owned, column, is_flag));
     }
     if (value == 1) column = {&kSet, 0};
-    return value == 0 || value == 1;
+    return is_flag(value);
   }
 
   static bool read_real(PyObject* object, Index count, Numbers& numbers, Column<double>& column) {
@@ -74,8 +99,15 @@ class Call {
   }
 
   bool read_stream(PyObject* object, Index count, Column<std::int64_t>& column) {
-    if (object == Py_None || read_column(object, count, column)) return true;
-    if (PyBool_Check(object) || !PyIndex_Check(object) || PySequence_Check(object)) return false;
+    if (object == Py_None) return true;
+    if (PySequence_Check(object)) {
+      Numbers ids;
+      if (count < 0 || !ids.read(object)) return false;
+      return ids.as_column(count, column) ||
+             (ids.has_small_integers() &&
+              convert(ids, count, streams_, column, [](double /*id*/) { return true; }));
+    }
+    if (PyBool_Check(object) || !PyIndex_Check(object)) return false;
     stream_ = PyLong_AsLongLong(object);
     column = {&stream_, 0};
     if (!PyErr_Occurred()) return true;
@@ -87,6 +119,9 @@ class Call {
   Numbers gamma_;
   Numbers rho_;
   Numbers step_size_;
+  Owned<bool> terminated_;
+  Owned<bool> truncated_;
+  Owned<std::int64_t> streams_;
   std::int64_t stream_ = 0;
 };
 

@@ -11,7 +11,8 @@ struct Model : Estimator<> {
 
   [[nodiscard]] Index work_per_feature() const { return n_features() + n_outputs(); }
 
-  Status learn_all_or_nothing(const Rows<Dense>& rows, Tracked tracked) {
+  template <class Features>
+  Status learn_all_or_nothing(const Rows<Features>& rows, Tracked tracked) {
     if (const Status status = check(rows); !status.ok()) return status;
     if (!trajectories().may_overflow(rows, rows.count)) return try_learn(rows, tracked);
     Model before = *this;

@@ -23,6 +23,7 @@ py::class_<Streaming<Model>> bind_streaming(py::module_& module, const char* nam
               const py::object& keys, int returns, const py::object& out) {
              self.chunk(learn, first_row, parts, keys, static_cast<Returns>(returns), out);
            })
+      .def("encodes", &Self::encodes)
       .def("predict", &Self::predict)
       .def("predict_sparse", &Self::predict_sparse)
       .def("weights", &Self::weights)

@@ -17,7 +17,6 @@ PYBIND11_MODULE(LSTD_MODULE, module) {
   bind_records(module);
   bind_td(module);
   bind_observations(module);
-  bind_bases(module);
   bind_batch(module);
   bind_experiments(module);
   bind_actions(module);

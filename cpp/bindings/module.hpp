@@ -17,7 +17,6 @@ void bind_experiments(pybind11::module_& module);
 void bind_td(pybind11::module_& module);
 void bind_records(pybind11::module_& module);
 void bind_observations(pybind11::module_& module);
-void bind_bases(pybind11::module_& module);
 void bind_batch(pybind11::module_& module);
 void bind_actions(pybind11::module_& module);
 

@@ -16,21 +16,18 @@ namespace lstd::python {
 template <class Model>
 class Streaming {
  public:
-  explicit Streaming(Model initial) : model(std::move(initial)) {}
+  explicit Streaming(Model initial) : model(std::move(initial)), state_size_(model.n_features()) {}
 
   Model model;
   Guard guard;
 
-  // How the Python class sees the model: `outputs` is -1 for scalar rewards.
-  void describe(Index outputs, py::handle coder, bool scalar_observations) {
+  // How the Python class sees the model: `outputs` is -1 for scalar rewards. `map` is a core.Map,
+  // and then every x is an observation, or None.
+  void describe(Index outputs, py::handle map, bool scalar_observations) {
     outputs_ = outputs;
-    if (coder.is_none()) return;
-    coder_ = coder_of(coder);
-    observation_size_ = scalar_observations ? -1 : coder_->tiles.dimensions();
-    const auto active = static_cast<std::size_t>(coder_->tiles.tilings());
-    indices_.resize(2 * active);
-    ones_.assign(active, 1);
-    offsets_ = {0, coder_->tiles.tilings()};
+    if (map.is_none()) return;
+    encoder_.emplace(map_.emplace(map_of(map)));
+    state_size_ = scalar_observations ? -1 : map_->dimensions();
   }
 
   // Runs work(model) under the lock, and without the GIL if `flops` is much.
@@ -50,17 +47,14 @@ class Streaming {
   // A whole short call, all or nothing. NotImplemented if the Python layer has to take it.
   py::object quick(Returns returns, PyObject* const* arguments) {
     if (returns == kCurrentWeights) return weights();
-    if (returns == kPredictions)
-      return coder_ ? predict_coded(arguments[kX]) : predict(arguments[kX], 0);
+    if (returns == kPredictions) return predict(arguments[kX], 0, map_.has_value());
     Call call;
     if (!call.x.read(arguments[kX]) || !call.next_x.read(arguments[kNextX])) return declined();
-    if (coder_) return quick_coded(returns, arguments, call);
-    const Index k = model.n_features();
-    const bool single = call.x.dimensions < 2;
+    const bool single = call.x.is_one(state_size_);
     Rows<Dense> rows;
     rows.count = single ? 1 : call.x.shape[0];
     const auto fits = [&](const Numbers& x) {
-      return single ? x.is_one(k) : x.is_many(rows.count, k);
+      return single ? x.is_one(state_size_) : x.is_many(rows.count, state_size_);
     };
     if (!fits(call.x) || !fits(call.next_x) || (!single && !is_short(rows.count)) ||
         !call.read_signals(arguments, single, rows.count, outputs_, rows)) {
@@ -68,13 +62,26 @@ class Streaming {
     }
     rows.x = single ? call.x.as_row() : call.x.as_rows();
     rows.next_x = single ? call.next_x.as_row() : call.next_x.as_rows();
-    return answer(returns, single, rows.count, [&](Tracked tracked) {
-      if (single) return model.try_learn_one(rows, tracked);
-      return model.learn_all_or_nothing(rows, tracked);
+    if (map_ && !map_->accepts(rows)) return declined();
+    return with_result(returns, single, rows.count, [&](Tracked tracked) {
+      detail::require(run(flops(rows.count), [&](Model& /*model*/) {
+        return LSTD_UNLIKELY(map_) ? learn_observed(rows, tracked) : learn_whole(rows, tracked);
+      }));
+      warn_if_mostly_cut(1);
     });
   }
 
+  // Whether `chunk` can take these observations as they are.
+  bool encodes(py::handle x, py::handle next_x, py::handle terminated) const {
+    Call call;
+    Rows<Dense> rows;
+    rows.count = static_cast<Index>(py::len(x));
+    return map_ && call.read_terminated(terminated.ptr(), rows.count, rows) &&
+           read_observations(call, x.ptr(), next_x.ptr(), rows) && map_->accepts(rows);
+  }
+
   // One chunk of a long call, already in shape: checks it, or learns up to its first bad row.
+  // With a map, it holds features if there are `keys`, and else observations.
   void chunk(bool learn, Index first_row, const py::tuple& parts, const py::object& keys,
              Returns returns, const py::object& out) {
     PyObject* const* arguments = PySequence_Fast_ITEMS(parts.ptr());
@@ -97,51 +104,53 @@ class Streaming {
         (returns == kValues ? tracked.values : tracked.weights) = array.mutable_data();
     }
     const auto take = [&](const auto& rows) {
-      if (!understood) throw py::type_error("a chunk of rows is not in the form the core takes");
-      const Status status = run(flops(count), [&](Model& learner) {
-        return learn ? learner.try_learn(rows, tracked) : learner.check(rows);
-      });
-      detail::require(detail::shifted(status, first_row));
+      return learn ? model.try_learn(rows, tracked) : model.check(rows);
     };
+    const auto finish = [&](auto work) {
+      if (!understood) throw py::type_error("a chunk of rows is not in the form the core takes");
+      detail::require(detail::shifted(run(flops(count), work), first_row));
+    };
+    if (map_ && keys.is_none()) {
+      Rows<Dense> rows{signals, count, {}, {}};
+      understood = understood && read_observations(call, arguments[kX], arguments[kNextX], rows);
+      return finish([&](Model& /*model*/) { return Encoder(*map_).with_rows(rows, take); });
+    }
     if (PyTuple_Check(arguments[kX])) {
-      take(Rows<Sparse>{signals, count, read_sparse(parts[kX], count),
-                        read_sparse(parts[kNextX], count)});
-      return;
+      const Rows<Sparse> rows{signals, count, read_sparse(parts[kX], count),
+                              read_sparse(parts[kNextX], count)};
+      return finish([&](Model& /*model*/) { return take(rows); });
     }
     const auto features = [&](Numbers& numbers, PyObject* object) {
       understood = understood && numbers.read(object) && numbers.is_many(count, model.n_features());
       return understood ? numbers.as_strided() : Strided{};
     };
-    take(Rows<Strided>{signals, count, features(call.x, arguments[kX]),
-                       features(call.next_x, arguments[kNextX])});
+    const Rows<Strided> rows{signals, count, features(call.x, arguments[kX]),
+                             features(call.next_x, arguments[kNextX])};
+    finish([&](Model& /*model*/) { return take(rows); });
   }
 
-  // Values of dense features. NotImplemented for other input.
-  py::object predict(py::handle object, Index first_row) {
+  // Values of dense features, or of a few `raw` observations. NotImplemented for other input.
+  py::object predict(py::handle object, Index first_row, bool raw) {
     Numbers x;
     if (!x.read(object.ptr())) return declined();
-    const Index k = model.n_features();
-    const bool single = x.is_one(k);
-    if (!single && !x.is_many(x.shape[0], k)) return declined();
+    const Index size = raw ? state_size_ : model.n_features();
+    const bool single = x.is_one(size);
     const Index count = single ? 1 : x.shape[0];
-    const double work = flops(1) + detail::flops_of(count, k, model.n_outputs());
-    return with_result(kValues, single, count, [&](Tracked result) {
-      const Status status = run(work, [&](Model& learner) {
-        return single ? learner.try_predict(x.as_row(), 1, result.values)
-                      : learner.try_predict(x.as_strided(), count, result.values);
-      });
-      detail::require(detail::shifted(status, first_row));
+    if (!single && (!x.is_many(count, size) || (raw && count > kFewObservations)))
+      return declined();
+    if (!single && !raw)
+      return predict_rows(single, count, first_row, [&](auto use) { return use(x.as_strided()); });
+    const Dense rows = single ? x.as_row() : x.as_rows();
+    if (raw && !map_->accepts(rows, count)) return declined();
+    return predict_rows(single, count, first_row, [&](auto use) {
+      return raw ? encoder_->with_features(rows, count, use) : use(rows);
     });
   }
 
   py::object predict_sparse(const py::tuple& parts, Index first_row) {
     const auto count = static_cast<Index>(py::len(parts[0])) - 1;
     const Sparse rows = read_sparse(parts, count);
-    return with_result(kValues, false, count, [&](Tracked result) {
-      const Status status =
-          read([&](Model& learner) { return learner.try_predict(rows, count, result.values); });
-      detail::require(detail::shifted(status, first_row));
-    });
+    return predict_rows(false, count, first_row, [&](auto use) { return use(rows); });
   }
 
   py::object weights() {
@@ -169,6 +178,7 @@ class Streaming {
 
  private:
   static constexpr double kFlopsToRelease = 1e5;
+  static constexpr Index kFewObservations = 1 << 10;
 
   static py::object declined() { return py::reinterpret_borrow<py::object>(Py_NotImplemented); }
 
@@ -178,7 +188,9 @@ class Streaming {
 
   // Short enough to check before learning, and to finish without looking for Ctrl-C.
   [[nodiscard]] bool is_short(Index count) const {
-    return count * model.n_features() <= 1 << 16 && flops(count) < 1e9;
+    const bool sparse = map_ && map_->tiles;
+    return (sparse ? count <= kFewObservations : count * model.n_features() <= 1 << 16) &&
+           flops(count) < 1e9;
   }
 
   // Makes the result of `count` rows, and has fill(tracked) write it.
@@ -205,59 +217,50 @@ class Streaming {
     return result;
   }
 
-  template <class Learn>
-  LSTD_INLINE py::object answer(Returns returns, bool single, Index count, Learn learn) {
-    return with_result(returns, single, count, [&](Tracked tracked) {
-      detail::require(run(flops(count), [&](Model& /*model*/) { return learn(tracked); }));
-      warn_if_mostly_cut(1);
+  // with_features(use) calls use(features).
+  template <class WithFeatures>
+  py::object predict_rows(bool single, Index count, Index first_row, WithFeatures with_features) {
+    const double work = flops(1) + detail::flops_of(count, model.n_features(), model.n_outputs());
+    return with_result(kValues, single, count, [&](Tracked result) {
+      const Status status = run(work, [&](Model& learner) {
+        return with_features(
+            [&](const auto& x) { return learner.try_predict(x, count, result.values); });
+      });
+      detail::require(detail::shifted(status, first_row));
     });
   }
 
-  py::object quick_coded(Returns returns, PyObject* const* arguments, Call& call) {
-    Rows<Sparse> row;
-    row.count = 1;
-    if (!call.x.is_one(observation_size_) || !call.next_x.is_one(observation_size_) ||
-        !call.read_signals(arguments, true, 1, outputs_, row)) {
-      return declined();
+  template <class Features>
+  LSTD_INLINE Status learn_whole(const Rows<Features>& rows, Tracked tracked) {
+    if (rows.count != 1) return model.learn_all_or_nothing(rows, tracked);
+    if constexpr (std::is_same_v<Features, Dense>) {
+      return learn_one(rows, tracked);
+    } else {
+      return model.try_learn(rows, tracked);
     }
-    const double* here = call.x.as_row().data;
-    const double* next = row.terminated ? here : call.next_x.as_row().data;
-    if (!coder_->accepts(here) || !coder_->accepts(next)) return declined();
-    const Index size = coder_->tiles.dimensions();
-    const std::array<std::uint64_t, 2> keys{key_of(here, size), key_of(next, size)};
-    row.key = {&keys.front()};
-    row.next_key = {&keys.back()};
-    return answer(returns, true, 1, [&](Tracked tracked) {
-      row.x = encode(here, 0);
-      row.next_x = encode(next, 1);
-      return model.try_learn(row, tracked);
-    });
   }
 
-  py::object predict_coded(PyObject* object) {
-    Numbers observation;
-    if (!observation.read(object) || !observation.is_one(observation_size_)) return declined();
-    const double* here = observation.as_row().data;
-    if (!coder_->accepts(here)) return declined();
-    return with_result(kValues, true, 1, [&](Tracked result) {
-      detail::require(read(
-          [&](Model& learner) { return learner.try_predict(encode(here, 0), 1, result.values); }));
-    });
+  LSTD_NOINLINE Status learn_one(const Rows<Dense>& row, Tracked tracked) {
+    return model.try_learn_one(row, tracked);
   }
 
-  // Into one of the two scratch rows, under the lock.
-  Sparse encode(const double* observation, Index which) {
-    std::int32_t* indices = indices_.data() + which * coder_->tiles.tilings();
-    coder_->tiles.encode(observation, indices);
-    return {offsets_.data(), indices, ones_.data()};
+  LSTD_NOINLINE Status learn_observed(const Rows<Dense>& raw, Tracked tracked) {
+    return encoder_->with_rows(raw, [&](const auto& rows) { return learn_whole(rows, tracked); });
+  }
+
+  bool read_observations(Call& call, PyObject* x, PyObject* next_x, Rows<Dense>& rows) const {
+    const auto read_one = [&](Numbers& numbers, PyObject* object, Dense& to) {
+      if (!numbers.read(object) || !numbers.is_many(rows.count, state_size_)) return false;
+      to = numbers.as_rows();
+      return true;
+    };
+    return read_one(call.x, x, rows.x) && read_one(call.next_x, next_x, rows.next_x);
   }
 
   Index outputs_ = -1;
-  std::optional<Coder> coder_;
-  Index observation_size_ = -1;
-  std::array<std::int64_t, 2> offsets_{};
-  std::vector<std::int32_t> indices_;
-  std::vector<double> ones_;
+  Index state_size_;  // of an x, or -1 if that is one number
+  std::optional<Map> map_;
+  std::optional<Encoder> encoder_;  // for short calls, under the lock
   bool warned_ = false;
 };
 

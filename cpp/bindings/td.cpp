@@ -12,7 +12,8 @@ struct Model : TD<> {
   [[nodiscard]] static Index work_per_feature() { return 4; }
 
   // Divergence cannot be foreseen, so this keeps a way back.
-  Status learn_all_or_nothing(const Rows<Dense>& rows, Tracked tracked) {
+  template <class Features>
+  Status learn_all_or_nothing(const Rows<Features>& rows, Tracked tracked) {
     TD<>& now = *this;
     before_ = now;
     const Status status = try_learn(rows, tracked);

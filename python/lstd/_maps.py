@@ -78,15 +78,26 @@ def transform(features: "FeatureMap", batch: NDArray[Any], name: str, rows: Any)
     try:
         return feature_rows(features.transform(batch), name, features.n_features)[0]
     except (ValueError, TypeError) as error:
-        # The map counts rows within the batch, so find the one that it refuses alone.
-        for i, row in enumerate(rows):
-            try:
-                features.transform(batch[i : i + 1])
-            except (ValueError, TypeError) as alone:
-                kind = TypeError if isinstance(alone, TypeError) else ValueError
-                problem = str(alone).replace(" in row 0", "")
-                raise kind(f"{name} in row {row}: {problem}") from error
-        raise
+        # The map counts rows within the batch, so find the first one that it refuses alone.
+        first, size = 0, len(batch)
+        while size > 1:
+            half = size // 2
+            refused = _refusal(features, batch[first : first + half]) is not None
+            first, size = (first, half) if refused else (first + half, size - half)
+        alone = _refusal(features, batch[first : first + 1]) if size else None
+        if alone is None:
+            raise
+        kind = TypeError if isinstance(alone, TypeError) else ValueError
+        problem = str(alone).replace(" in row 0", "")
+        raise kind(f"{name} in row {rows[first]}: {problem}") from error
+
+
+def _refusal(features: "FeatureMap", batch: NDArray[Any]) -> Exception | None:
+    try:
+        features.transform(batch)
+    except (ValueError, TypeError) as error:
+        return error
+    return None
 
 
 def transform_pair(
@@ -96,8 +107,8 @@ def transform_pair(
     rows = np.arange(start, start + len(obs))
     x = transform(features, obs, "x", rows)
     # A terminated row's next observation may be anything, so the map must not see it.
-    live = ~np.broadcast_to(terminated, len(obs))
-    if not live.all():
+    live = np.logical_not(terminated, out=np.empty(len(obs), bool))
+    if terminated is not False and not live.all():
         safe = obs.astype(np.result_type(obs, next_obs))
         safe[live] = next_obs[live]
         next_obs = safe

@@ -182,15 +182,17 @@ class Streaming(Generic[Core]):
             raise ValueError(f"next_x has {next_x.shape[0]} rows, but x has {count}")
         rows = rows._replace(x=x, next_x=next_x)
         out = None if returns == NOTHING else np.empty(self._shape(returns, count))
-        # Rewards that need converting are converted a chunk at a time.
+        # Rewards and observations are converted a chunk at a time.
         size = min(self._rows_per_chunk(rows, returns), 1 + (1 << 22) // (self._n_outputs or 1))
+        if self._map is not None:
+            size = min(size, 1 << 16)
 
         with self._core:
             before = None
             chunks: Any = self._chunks(rows, size)
             if count <= size:
                 chunks = list(chunks)
-            if count > 1 and self._checks_ahead(rows) and (count <= size or self._map is None):
+            if count > 1 and self._checks_ahead(rows) and (count <= size or self._door is not None):
                 for start, _, parts, keys in chunks if count <= size else self._chunks(rows, size):
                     self._core.chunk(False, start, parts, keys, NOTHING, None)
             elif count > 1:
@@ -211,14 +213,16 @@ class Streaming(Generic[Core]):
         for start in range(0, count, size):
             stop = min(start + size, count)
             chunk = _rows.take(rows, start, stop)
+            keys = None
             if self._map is None:
                 x, next_x = _rows.feature_chunks(rows.x, rows.next_x, start, stop)
-                keys = None
             else:
-                x, next_x, keys = _maps.transform_pair(
-                    self._map, rows.x[start:stop], rows.next_x[start:stop], chunk.terminated, start
-                )
-                x, next_x = _rows.feature_chunks(x, next_x, 0, stop - start)
+                x, next_x = rows.x[start:stop], rows.next_x[start:stop]
+                if not self._core.encodes(x, next_x, chunk.terminated):
+                    x, next_x, keys = _maps.transform_pair(
+                        self._map, x, next_x, chunk.terminated, start
+                    )
+                    x, next_x = _rows.feature_chunks(x, next_x, 0, stop - start)
             yield start, stop, chunk._replace(x=x, next_x=next_x), keys
 
     def _states(self, x: Any, name: str) -> tuple[Any, bool]:
@@ -227,20 +231,23 @@ class Streaming(Generic[Core]):
         return _maps.observation_rows(self._map, x, name)
 
     def _is_sparse(self, x: Any) -> bool:
-        return _rows.is_sparse(x) or hasattr(self._map, "_coder")
+        coder = getattr(self._map, "_coder", None)
+        return _rows.is_sparse(x) or (coder is not None and coder.sparse)
 
     def _rows_in_cache(self, x: Any) -> int:
         """How many rows to convert or compute at a time, so that they stay in the cache."""
         return 1 << 16 if self._is_sparse(x) else max(256, (1 << 15) // self._k)
 
     def _is_in_place(self, rows: Arguments) -> bool:
-        return self._map is None and _rows.is_readable(rows.x) and _rows.is_readable(rows.next_x)
+        """Whether the core makes dense features itself, from the arrays as they are."""
+        native = self._door is not None and not self._is_sparse(rows.x)
+        return native and _rows.is_readable(rows.x) and _rows.is_readable(rows.next_x)
 
     def _predict_chunk(self, x: Any, start: int) -> Any:
         if self._map is not None:
             x = _maps.transform(self._map, x, "x", range(start, start + len(x)))
         if not _rows.is_sparse(x):
-            return self._core.predict(_rows.dense_chunk(x), start)
+            return self._core.predict(_rows.dense_chunk(x), start, False)
         return self._core.predict_sparse(_rows.sparse_chunk(x, 0, x.shape[0]), start)
 
     def _shape(self, returns: int, count: int) -> tuple[int, ...]:

@@ -28,6 +28,12 @@ class Strided {
 
   [[nodiscard]] bool is_dense() const { return convert_ == nullptr; }
 
+  // The transpose, if that is dense. Otherwise null.
+  [[nodiscard]] Dense columns() const {
+    if (convert_ != &convert<double> || row_stride_ != 1) return {};
+    return {reinterpret_cast<const double*>(data_), column_stride_};
+  }
+
   static constexpr Index spare_for(Index k) { return k == 1 ? 1 : detail::padded(k); }
 
   // The first `count` rows: in place if they are dense, else in count * spare_for(k) numbers.
@@ -104,7 +110,7 @@ Status each_dense_run(Index count, Index k, Visit visit, const Features&... feat
     for (Index first = 0; first < count; first += most) {
       const Index size = std::min(most, count - first);
       Index used = 0;
-      const auto dense = [&](const Strided& x) {
+      const auto dense = [&](const auto& x) {
         return x.from(first).to_dense(size, k, spare.data() + each * used++);
       };
       const Status status = visit(first, size, dense(features)...);
@@ -114,7 +120,8 @@ Status each_dense_run(Index count, Index k, Visit visit, const Features&... feat
   }
 }
 
-// The same for transitions, with visit(first, run). Features is Dense or Strided.
+// The same for transitions, with visit(first, run). Features is Dense, or has the members
+// `from`, `is_dense` and `to_dense` of Strided.
 template <class Features, class Visit>
 Status each_dense_run(const Rows<Features>& rows, Index k, Visit visit) {
   const auto join = [&](Index first, Index count, Dense x, Dense next_x) {

@@ -55,16 +55,16 @@ class TD : public detail::Learner<TD<K>, K, 1> {
   }
 
   Status try_learn(const Rows<Sparse>& rows, Tracked tracked = {}) {
-    if (options_.lambda == 0 && is_accumulating_online()) {
-      return learn_traceless(rows, tracked);
-    }
+    if (is_accumulating_online() && (options_.lambda == 0 || !rows.rho))
+      return learn_sparse(rows, tracked);
     return detail::each_expanded(rows, this->n_features(), 1, this->scratch(0), this->scratch(1),
                                  [&](Index t, const Rows<Dense>& row) {
                                    return try_learn(row, tracked.from(t, this->n_features(), 1));
                                  });
   }
 
-  Status try_learn(const Rows<Strided>& rows, Tracked tracked = {}) {
+  template <class Features>
+  Status try_learn(const Rows<Features>& rows, Tracked tracked = {}) {
     return detail::each_dense_run(rows, this->n_features(), [&](Index t, const Rows<Dense>& run) {
       return try_learn(run, tracked.from(t, this->n_features(), 1));
     });
@@ -221,10 +221,11 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     return trajectories_.advance(width, rows, 1, learn);
   }
 
-  Status learn_traceless(const Rows<Sparse>& rows, Tracked tracked) {
+  Status learn_sparse(const Rows<Sparse>& rows, Tracked tracked) {
+    using detail::load, detail::splat;
     const Index k = this->n_features();
     double* w = weights_[0];
-    const auto learn = [&](Index t, const detail::Step& step, State& /*state*/, bool /*repeats*/) {
+    const auto learn = [&](Index t, const detail::Step& step, State& state, bool /*repeats*/) {
       const double alpha = rows.step_size.get(t, options_.step_size);
       const double value = rows.x.dot(t, w);
       const double ahead = step.discount == 0 ? 0 : step.discount * rows.next_x.dot(t, w);
@@ -235,6 +236,16 @@ class TD : public detail::Learner<TD<K>, K, 1> {
         if (step.discount != 0) rows.next_x.expand(t, k, this->scratch());
         size += initial_size(this->scratch());
         if (const Status status = check_runaway(delta, alpha, size); !status.ok()) return status;
+      }
+      if (options_.lambda != 0) {
+        double* z = state.trace.data();
+        detail::Width<>{k}.each([=, decay = splat(step.decay),
+                                 change = splat(alpha * delta)](Index j) LSTD_INLINE_LAMBDA {
+          const detail::Vec decayed = zero_below(decay * load(z + j), detail::kSmallestTrace);
+          store(z + j, decayed);
+          store(w + j, fma(change, decayed, load(w + j)));
+        });
+        rows.x.add_to(t, 1, z);
       }
       rows.x.add_to(t, alpha * step.rho * delta, w);
       if (tracked.values) tracked.values[t] = value;

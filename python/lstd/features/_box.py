@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lstd._checks import real_array, whole_number
-from lstd._native import core
-from lstd._types import Floats
 from lstd.features._base import BuiltIn
 
 # Gymnasium marks an unbounded dimension with the largest float32, 3.4e38.
@@ -36,10 +34,6 @@ class BoxMap(BuiltIn):
         self.low.flags.writeable = self.high.flags.writeable = False
         self.obs_shape = self.low.shape
         self._arguments = {"low": self.low.tolist(), "high": self.high.tolist()}
-
-    def _coordinates(self, observations: ArrayLike, length: float) -> Floats:
-        """Positions from 0 to `length`, as (dimensions, rows)."""
-        return core.coordinates(self._rows(observations), self.low, self.high, length)
 
     def _for_each_dimension(self, counts: Any, name: str, least: int) -> list[int]:
         each = np.ravel(counts).tolist() if np.ndim(counts) else [counts] * self.low.size

@@ -28,7 +28,7 @@ class OneHot(BuiltIn):
 
     @functools.cached_property
     def _coder(self) -> Any:
-        return core.TileCoder.one_hot(self.n_features)
+        return core.Map.one_hot(self.n_features)
 
     def transform(self, observations: ArrayLike) -> csr_array:
         states, n = self._shaped(observations), self.n_features
@@ -58,10 +58,10 @@ class Tiles(BoxMap):
 
     @functools.cached_property
     def _coder(self) -> Any:
-        return core.TileCoder(self.low.ravel(), self.high.ravel(), self._tiles, self._tilings)
+        return core.Map.tiles(self.low.ravel(), self.high.ravel(), self._tiles, self._tilings)
 
     def transform(self, observations: ArrayLike) -> csr_array:
-        return _ones_at(self._coder.indices(self._rows(observations)), self.n_features)
+        return _ones_at(self._coder.encode(self._rows(observations)), self.n_features)
 
 
 def _ones_at(columns: NDArray[np.int32], n_features: int) -> csr_array:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <lstd/detail/bytes.hpp>
-#include <lstd/detail/product.hpp>
+#include <lstd/detail/predict.hpp>
 #include <optional>
 #include <type_traits>
 #include <vector>
@@ -105,21 +105,12 @@ class Learner {
     return status;
   }
 
-  Status try_predict(Dense x, Index count, double* values) {
-    return predict_dense(x, count, values);
-  }
-
-  Status try_predict(const Strided& x, Index count, double* values) {
-    return predict_dense(x, count, values);
-  }
-
-  Status try_predict(const Sparse& x, Index count, double* values) {
-    const auto& weights = self().current_weights();
-    for (Index t = 0; t < count; ++t) {
-      if (const Status status = x.check("x", t, k_); !status.ok()) return status;
-      for (Index output = 0; output < outputs_; ++output) *values++ = x.dot(t, weights[output]);
-    }
-    return {};
+  // The same for `count` rows of Dense, Sparse or Strided features.
+  template <class Features = Dense>
+  Status try_predict(const Features& x, Index count, double* values) {
+    Team team(threads_);
+    return Predictor<K, M>(self().current_weights(), n_features(), n_outputs())
+        .write(team, x, count, values);
   }
 
   // More than one thread is started only for large products, and ends with the call.
@@ -229,34 +220,6 @@ class Learner {
  private:
   Derived& self() { return static_cast<Derived&>(*this); }
   [[nodiscard]] const Derived& self() const { return static_cast<const Derived&>(*this); }
-
-  template <class Features>
-  Status predict_dense(const Features& x, Index count, double* values) {
-    const auto& weights = self().current_weights();
-    std::atomic<bool> in_range{true};
-    // Reading a number from memory takes as long as many operations on it.
-    const double cost = flops_of(count, k_, outputs_ + 8);
-    Team(threads_).split(count, kLanes, cost, [&](Index first, Index last) {
-      const auto multiply = [&](Index at, Index size, Dense rows) {
-        for (Index output = 0; output < outputs_; ++output) {
-          const bool small = with_width<K>(k_, [&](auto width) {
-            return dot_rows(width, rows.data, rows.stride, size, weights[output],
-                            values + (first + at) * outputs_ + output, outputs_) <= kLargestInput;
-          });
-          if (!small) in_range.store(false, std::memory_order_relaxed);
-        }
-        return Status{};
-      };
-      (void)each_dense_run(last - first, k_, multiply, x.from(first));
-    });
-    if (in_range.load(std::memory_order_relaxed)) return {};
-    const auto check = [&](Index /*first*/, Index size, Dense rows) {
-      Status status;
-      for (Index t = 0; t < size && status.ok(); ++t) status = rows.check("x", t, k_);
-      return status;
-    };
-    return each_dense_run(count, k_, check, x);
-  }
 
   template <class T>
   static Index size_of(const T& value) {

@@ -300,6 +300,8 @@ class Tableau {
     if (member >= 0 && member < prepared_) {
       copy(width_, batch_u_[member], p.data());
       copy(width_, batch_q_[member], q.data());
+    } else if (is_very_sparse(u) && mostly_zero(v, 0, 1, width_.k)) {
+      multiply_sparse(u, v);
     } else {
       pass<0>(width_, u, v);
     }
@@ -310,6 +312,24 @@ class Tableau {
     dots(width_, left_[0], rows, v, factors.data());
     add_waiting(factors.data(), 1, right_, q.data());
     return dot(width_, u, q.data());
+  }
+
+  // Whether picking out the columns of T, a cache line for each entry, beats reading all of it.
+  [[nodiscard]] bool is_very_sparse(const double* u) const {
+    const Index k = width_.k;
+    Index nonzeros = 0;
+    for (Index j = 0; j < k && nonzeros < k / 32; ++j) nonzeros += u[j] != 0 ? 1 : 0;
+    return nonzeros < k / 32;
+  }
+
+  // pass<0>, over the nonzeros of u and v.
+  void multiply_sparse(const double* u, const double* v) {
+    std::fill_n(p.data(), width_.size(), 0.0);
+    std::fill_n(q.data(), width_.size(), 0.0);
+    each_nonzero(width_.k, v, [&](Index i) { add_scaled(width_, v[i], settled_[i], q.data()); });
+    each_nonzero(width_.k, u, [&](Index j) {
+      for (Index i = 0; i < width_.k; ++i) p[i] += u[j] * settled_[i][j];
+    });
   }
 
   // to += Σ factors[s] * (waiting row s of `changes`)
