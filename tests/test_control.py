@@ -335,14 +335,14 @@ def test_score_stops_an_endless_episode():
 @pytest.mark.parametrize("n_actions", [2, 3])
 def test_threads_that_share_an_action_give_the_estimators_weights(threads, n_actions):
     rng = np.random.default_rng(0)
-    obs, action = rng.normal(size=(12_001, 67)), rng.integers(n_actions, size=12_000)
+    obs, action = rng.normal(size=(12_001, 75)), rng.integers(n_actions, size=12_000)
     data = lstd.Transitions(obs[:-1], obs[:-1, 0] * action, obs[1:], action=action)
     settings = {"n_actions": n_actions, "gamma": 0.9, "ridge": 1.0}
     before = lstd._native.core.thread_limit()
     lstd.set_num_threads(threads)
     try:
-        first, second = lstd.lspi(data, 67, **settings, max_iterations=2).history
+        first, second = lstd.lspi(data, 75, **settings, max_iterations=2).history
     finally:
         lstd.set_num_threads(before)
-    expected = lstd.lstdq(data, 67, first.policy, **settings).weights
+    expected = lstd.lstdq(data, 75, first.policy, **settings).weights
     np.testing.assert_allclose(second.policy.weights, expected, atol=1e-10)

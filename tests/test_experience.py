@@ -147,6 +147,6 @@ def test_from_minari(tmp_path, monkeypatch):
 def test_masked_entries_are_refused_unless_they_are_ignored():
     plain, masked = np.zeros(3), np.ma.array([0, 9, 0], mask=[0, 1, 0])
     for name in "obs", "next_obs", "action":
-        with pytest.raises(ValueError, match=f"^{name} is masked in row 1"):
+        with pytest.raises(ValueError, match=f"^{name} has masked entries"):
             lstd.Transitions(**{"obs": plain, "reward": 1, "next_obs": plain, name: masked})
     assert lstd.Transitions(plain, 1, masked, [0, 1, 0]).ends.tolist() == [False, True, True]

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from lstd import _checks
-from lstd._lstd import LSTD
+from lstd import LSTD, _checks
 from lstd._ridge import ridge_vector
 from lstd._rows import is_sparse
 from lstd._types import Floats, Method

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lstd._checks import real_array
+from lstd._checks import any_array, real_array
 from lstd._types import Flags
 from lstd.experience.steps import batch_array
 
@@ -34,7 +34,10 @@ class Transitions:
         truncated: ArrayLike = False,
         action: ArrayLike | None = None,
     ) -> None:
-        self.obs, self.next_obs = _array(obs, "obs"), _array(next_obs, "next_obs")
+        self.obs = any_array(obs, "obs")
+        # A terminated row's next_obs is ignored, so it alone may be masked.
+        masked = next_obs if isinstance(next_obs, np.ma.MaskedArray) else None
+        self.next_obs = any_array(next_obs if masked is None else masked.data, "next_obs")
         if not self.obs.ndim:
             raise ValueError("obs must be a dense array with one observation for each row")
         if self.next_obs.shape != self.obs.shape:
@@ -45,12 +48,12 @@ class Transitions:
         _require(abs(self.reward) <= _MAX_REWARD, "reward is NaN, infinite or over 1e100")
         self.terminated = self._flags(terminated, "terminated")
         self.truncated = self._flags(truncated, "truncated")
-        self.action = None if action is None else _array(action, "action")
+        self.action = None if action is None else any_array(action, "action")
         if self.action is not None and self.action.shape[:1] != (len(self),):
             raise ValueError(f"action has shape {self.action.shape}, but obs has {len(self)} rows")
-        _require_unmasked(obs, "obs")
-        _require_unmasked(next_obs, "next_obs", ignored=self.terminated)
-        _require_unmasked(action, "action")
+        if masked is not None and masked.mask.any():
+            whole = ~masked.mask.reshape(len(self), -1).any(axis=1)
+            _require(whole | self.terminated, "next_obs has masked entries")
         self.ends = self._checked_ends()
 
     @classmethod
@@ -114,18 +117,6 @@ def _minari_columns(episode: Any) -> tuple[NDArray[Any], ...]:
     truncated[-1:] = ~terminated[-1:].astype(bool)
     actions = batch_array(episode.actions, "actions")
     return seen[:-1], episode.rewards, seen[1:], terminated, truncated, actions
-
-
-def _array(values: ArrayLike, name: str) -> NDArray[Any]:
-    try:
-        return np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array: {error}") from None
-
-
-def _require_unmasked(values: Any, name: str, ignored: Flags | bool = False) -> None:
-    if np.ma.is_masked(values):
-        _require(~values.mask.reshape(len(values), -1).any(axis=1) | ignored, f"{name} is masked")
 
 
 def _require(good: Flags, problem: str) -> None:

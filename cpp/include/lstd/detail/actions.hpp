@@ -123,7 +123,7 @@ class ActionSums {
 
   // Each has enough work to be worth a thread, and wide ones are few, to save memory.
   [[nodiscard]] Index count_shares(double flops, Index threads) const {
-    constexpr double kLeastFlops = 1e7;
+    constexpr double kLeastFlops = 2e7;
     constexpr Index kNumbers = Index{1} << 24;
     const Index most = std::max(rows_.actions, kNumbers / (rows_.k * (size() + 2 * rows_.k)));
     return std::clamp<Index>(static_cast<Index>(flops / kLeastFlops), 1, std::min(threads, most));
