@@ -59,6 +59,13 @@ def numba_step(P, rows, x, reward, next_x):
 
 
 @fast
+def numba_chunk(P, rows, x, reward, next_x):
+    w, z, d, Pz, dP = rows[0], rows[1], rows[2], rows[3], rows[4]
+    for t in range(len(reward)):
+        _sherman_morrison(P, w, z, d, Pz, dP, x[t], reward[t], next_x[t])
+
+
+@fast
 def numba_track(x, reward, next_x):
     n, k = x.shape
     P, values = np.eye(k) / RIDGE, np.empty(n)

@@ -42,6 +42,20 @@ def race(
     return best, answers
 
 
+def with_threads(count: int, work: Callable[[], Any]) -> Callable[[], Any]:
+    """`work`, with lstd limited to `count` threads."""
+    from lstd import _native
+
+    def limited() -> Any:
+        limit = _native.core.thread_limit()
+        _native.set_num_threads(count)
+        answer = work()
+        _native.set_num_threads(limit)
+        return answer
+
+    return limited
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A Markdown table."""
     lines = [header, ["---"] * len(header), *rows]

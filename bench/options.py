@@ -3,13 +3,16 @@
 import os
 import subprocess
 import sys
+import timeit
+from functools import partial
 
 import harness  # isort: skip
 import numpy as np
+from scipy.sparse import csr_array
 
 import lstd
 from lstd import _native
-from lstd.features import RBF, Tiles
+from lstd.features import RBF, Custom, Fourier, Tiles
 
 RNG = np.random.default_rng(0)
 
@@ -34,26 +37,6 @@ def run(call, k, rows, extras=None, **settings):
 def row_by_row(est, rows):
     listed = list(zip(*rows, strict=True))
     return lambda: [est.track(x, reward, next_x) for x, reward, next_x in listed]
-
-
-def in_chunks(k, rows, size):
-    chunks = [[part[at : at + size] for part in rows] for at in range(0, len(rows[1]), size)]
-
-    def work():
-        est = lstd.LSTD(k, gamma=0.95, lam=0.8)
-        return [(est.update(*chunk), est.weights) for chunk in chunks]
-
-    return work
-
-
-def with_threads(count, work):
-    def limited():
-        limit = _native.core.thread_limit()
-        lstd.set_num_threads(count)
-        work()
-        lstd.set_num_threads(limit)
-
-    return limited
 
 
 def comparisons():
@@ -93,7 +76,7 @@ def comparisons():
             "every other column": [[np.repeat(part, 2, -1)[..., ::2] for part in rows]],
             "two-step episodes": [(*rows, np.arange(n) % 2 == 1)],
             "long silences": [(silent, reward, np.roll(silent, -1, axis=0))],
-            "`gamma=` and `rho=`": [rows, {"gamma": np.full(n, 0.95), "rho": np.ones(n)}],
+            "`gamma=` and `rho=`": [rows, {"gamma": np.full(n, 0.95), "rho": RNG.uniform(0, 2, n)}],
         }
         plain = run("update", k, rows)
         for name, variant in variants.items():
@@ -109,35 +92,45 @@ def comparisons():
 
         est = lstd.LSTD(k, gamma=0.95)
         est.update(*rows)
-        pair = lambda e=est, x=x: e.predict(x), lambda x=x, w=est.weights: x @ w
-        yield f"`predict`, k = {k}", "`X @ w`", 1.1, *pair
+        for name, states in ("", x), (", column-major", np.asfortranarray(x)):
+            pair = partial(est.predict, states), partial(np.matmul, states, est.weights)
+            yield f"`predict`, k = {k}{name}", "`X @ w`", 1.1, *pair
 
         few = [part[:2000] for part in rows]
         plain = row_by_row(lstd.LSTD(k, gamma=0.95, lam=0.8), few)
         for name, convert in ("lists", np.ndarray.tolist), ("float32", np.float32):
             variant = row_by_row(lstd.LSTD(k, gamma=0.95, lam=0.8), map(convert, few))
             yield f"`track` row by row, k = {k}, {name}", "float64 arrays", 2, variant, plain
-        for size in 2, 10, 100:
-            label = f"k = {k}, `update` of {size} rows and `weights`"
-            yield label, "`track` row by row", 2, in_chunks(k, few, size), plain
 
     for k in 64, 1024:
         large = run("update", k, gaussian(2**24 // k, k))
-        pair = with_threads(2, large), with_threads(1, large)
+        pair = harness.with_threads(2, large), harness.with_threads(1, large)
         yield f"`update`, k = {k}, two threads", "one thread", 1 / 1.6, *pair
 
 
-def tile_overhead(kind, **settings):
-    """Nanoseconds that a tile map adds to a call of `track`, over ready-made features."""
-    tiles = Tiles([0, 0], [1, 1], 3, 4)
-    obs = RNG.random((5001, 2))
-    raw, ready = rows_of(obs), rows_of(tiles.transform(obs).toarray())
+def map_overhead(features):
+    """Nanoseconds that a map adds to a one-row `track`, over ready-made features."""
+    obs = RNG.random((2001, 2))
+    raw, ready = rows_of(obs), rows_of(csr_array(features.transform(obs)).toarray())
     contenders = {
-        "raw": row_by_row(kind(tiles, gamma=0.95, lam=0.8, **settings), raw),
-        "ready": row_by_row(kind(tiles.n_features, gamma=0.95, lam=0.8, **settings), ready),
+        "raw": row_by_row(lstd.LSTD(features, gamma=0.95, lam=0.8), raw),
+        "ready": row_by_row(lstd.LSTD(features.n_features, gamma=0.95, lam=0.8), ready),
     }
     times, _ = harness.race(contenders)
-    return 1e9 * (times["raw"] - times["ready"]) / 5000
+    return 1e9 * (times["raw"] - times["ready"]) / 2000
+
+
+def neighbour_slowdown():
+    """The time of an OpenBLAS product straight after a threaded fit, over its time alone."""
+    square, fit = np.ones((600, 600)), run("update", 64, gaussian(20_000, 64))
+
+    def product_after(work):
+        work()
+        return timeit.timeit(lambda: square @ square, number=1)
+
+    pairs = [(product_after(fit), product_after(lambda: None)) for _ in range(60)]
+    after, alone = np.median(pairs, axis=0)
+    return after / alone
 
 
 def in_new_process(code, **environment):
@@ -146,10 +139,10 @@ def in_new_process(code, **environment):
 
 
 IMPORT = "t = time.perf_counter(); import lstd; lstd.LSTD; print(time.perf_counter() - t)"
-TRACK = """import lstd, timeit
-s = np.random.default_rng(0).standard_normal((20001, 47))
-track = lambda: lstd.LSTD(47, gamma=0.95, lam=0.8).track(s[:-1], s[1:, 0], s[1:])
-print(min(timeit.repeat(track, number=1, repeat=9)) / 20000)"""
+PER_ROW = """import lstd, timeit
+s = np.random.default_rng(0).standard_normal((20001, {k}))
+learn = lambda: lstd.LSTD({k}, gamma=0.95, lam=0.8).{call}(s[:-1], s[1:, 0], s[1:])
+print(min(timeit.repeat(learn, number=1, repeat=7)))"""
 GROWTH = """import lstd, resource
 s, est = np.random.default_rng(0).standard_normal((100001, 8)), lstd.LSTD(8, gamma=0.95, lam=0.8)
 peaks = []
@@ -165,23 +158,40 @@ def report() -> str:
         times, _ = harness.race({"variant": variant, "plain": plain}, rounds=2, seconds=0.04)
         ratio = harness.verdict(times["variant"] / times["plain"], goal, at_most=True)
         lines.append([label, base, f"{goal:.3g}×", ratio])
-    by_set = (
-        f"{1e9 * in_new_process(TRACK, LSTD_SIMD=name):.0f} ns under `{name}`"
-        for name in _native.SUPPORTED
-    )
+    box = [0, 0], [1, 1]
+    maps = {
+        "64 tiles": Tiles(*box, 3, 4),
+        "16 Fourier features": Fourier(*box, 3),
+        "16 radial ones": RBF(*box, 4),
+        "a `Custom` NumPy function": Custom(np.square, 2, 2),
+    }
+    overheads = (f"{map_overhead(features):,.0f} ns for {name}" for name, features in maps.items())
+    by_set = [
+        [f"`{call}`, k = {k}"]
+        + [
+            harness.nanoseconds(
+                in_new_process(PER_ROW.format(call=call, k=k), LSTD_SIMD=name), 20_000
+            )
+            for name in _native.SUPPORTED
+        ]
+        for call in ("track", "update")
+        for k in (11, 47, 150)
+    ]
     facts = [
-        f"A map of 64 tiles adds {tile_overhead(lstd.LSTD):.0f} ns to a one-row `LSTD.track` and "
-        f"{tile_overhead(lstd.TD, step_size=0.01):.0f} ns to `TD.track` (goal: under 1,000).",
+        f"A map adds to a one-row `track`: {', '.join(overheads)} (goal for tiles: under 1,000).",
+        f"An OpenBLAS product takes {neighbour_slowdown():.2f}× its usual time straight after a "
+        "threaded `update`.",
         f"Importing `lstd.LSTD` adds {1e3 * min(in_new_process(IMPORT) for _ in range(5)):.0f} ms "
         "to importing NumPy (goal: under 50).",
         f"Peak memory grows by {in_new_process(GROWTH):.0f} KiB from row 1e6 to row 1e7.",
-        f"`track` at k = 47 takes, a row, {', '.join(by_set)}.",
     ]
     return (
         "Each line is a time over that of a plain case, so less is better.\n\n"
         + harness.table(["case", "against", "goal: at most", "reached"], lines)
         + "\n\n"
         + "\n".join(f"- {fact}" for fact in facts)
+        + "\n\nNanoseconds a row under each instruction set:\n\n"
+        + harness.table(["work", *_native.SUPPORTED], by_set)
     )
 
 

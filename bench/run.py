@@ -18,7 +18,7 @@ PAGE = BENCH.parent / "docs" / "performance.md"
 
 SECTIONS = {
     "streaming": "Dense LSTD(λ)",
-    "sparse_and_td": "Sparse rows and TD(λ)",
+    "loops": "Short calls, sparse rows and TD(λ)",
     "options": "Options and forms of input",
     "embedded": "C++",
     "features": "Feature maps",

@@ -81,16 +81,17 @@ def peak_flops():
 
 
 def measure(work, k):
-    """Seconds a row: ours for each method, and the fastest rival's with its name."""
+    """Seconds a row: ours for each method and for one thread, and the fastest rival's with its name."""
     n, ours, rivals = work(k)
     contenders = {method: functools.partial(ours, method) for method in METHODS} | rivals
+    contenders["alone"] = harness.with_threads(1, contenders["boyan"])
     times, answers = harness.race(contenders, rounds=3, seconds=0.05)
     for name in rivals:
         # The rivals lose digits in the first k rows, where denominators come close to zero.
         gap = np.abs(np.asarray(answers[name]) - answers["boyan"])
         assert np.median(gap) < 1e-6 * np.abs(answers["boyan"]).max(), (name, k)
     best = min(rivals, key=times.get)
-    return [times[method] / n for method in METHODS], times[best] / n, best
+    return [times[name] / n for name in [*METHODS, "alone"]], times[best] / n, best
 
 
 def plot(results, path):
@@ -120,7 +121,9 @@ def report(sizes=SIZES, image=None) -> str:
         "fitting a numba trace with OpenBLAS products (the block size follows the slash). Their "
         "answers are checked against ours. Mixed and Uncorrected race the same alternatives. The "
         f"peak is {peak / 1e9:.0f} GFLOP/s, OpenBLAS's best on one core times the cores; a row "
-        "counts as 8k² operations when tracked and 2k² when fitted."
+        "counts as 8k² operations when tracked and 2k² when fitted. The numba loops are "
+        "sequential, while lstd splits a long call among the cores. The column for one thread has "
+        "Boyan's method limited to one, against the same unlimited alternative."
     ]
     results = {}
     for title, (work, operations, goals) in WORKS.items():
@@ -132,10 +135,12 @@ def report(sizes=SIZES, image=None) -> str:
         for k, (ours, rival, name) in results[title].items():
             goal = next(goal for limit, goal in goals.items() if k <= limit)
             times = harness.nanoseconds(ours[0], 1), f"{harness.nanoseconds(rival, 1)} ({name})"
-            gains = [harness.verdict(rival / time, goal) for time in ours]
+            gains = [harness.verdict(rival / time, goal) for time in ours[:-1]]
             share = operations * k**2 / ours[0] / peak
-            lines.append([k, *times, f"{goal}×", *gains, f"{share:.0%}"])
-        header = ["k", "ns a row", "fastest alternative", "goal", *METHODS, "of peak"]
+            lines.append(
+                [k, *times, f"{goal}×", *gains, f"{rival / ours[-1]:.2f}×", f"{share:.0%}"]
+            )
+        header = ["k", "ns a row", "fastest alternative", "goal", *METHODS, "one thread", "of peak"]
         parts += [f"### {title}", harness.table(header, lines)]
     if image:
         plot(results, image)

@@ -1,8 +1,10 @@
 """TD against its reference and its forward views."""
 
+import copy
+
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 import lstd
@@ -94,3 +96,24 @@ def test_large_initial_weights_are_not_taken_for_divergence():
 def test_a_bad_setting_is_named(change):
     with pytest.raises((ValueError, TypeError), match=f"^{next(iter(change))} "):
         lstd.TD(3, **{"gamma": 0.9, "step_size": 0.1} | change)
+
+
+@pytest.mark.parametrize("episodic", [False, True])
+def test_a_refused_call_leaves_every_stream_as_it_was(episodic):
+    est = lstd.TD(3, gamma=0.9, lam=0.8, step_size=0.01, episodic=episodic)
+    rows = {stream: gaussian_stream(30, 3, seed=stream, ends=0) for stream in (4, 0, 9)}
+    for stream, its in rows.items():
+        est.update(*its.rows(0, 10), stream=stream)
+    twin = copy.copy(est)
+    # Streams end, so that new ones take their places, before the bad row.
+    refused = gaussian_stream(40, 3, ends=0.3)
+    refused.truncated[:2], refused.reward[-1] = True, np.nan
+    with pytest.raises(ValueError, match="reward in row 39"):
+        est.update(*refused, stream=np.r_[9, 4, 100:138])
+    assert_array_equal(est.trace, twin.trace)
+    for each in est, twin:
+        for stream, its in rows.items():
+            each.update(*its.rows(10), stream=stream)
+        each.end()
+    assert_array_equal(est.weights, twin.weights)
+    assert est.n_steps == twin.n_steps

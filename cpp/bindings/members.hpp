@@ -28,6 +28,9 @@ py::class_<Streaming<Model>> bind_streaming(py::module_& module, const char* nam
       .def("predict_sparse", &Self::predict_sparse)
       .def("weights", &Self::weights)
       .def("shape", [](Self& s) { return std::pair(s.model.n_features(), s.model.n_outputs()); })
+      .def(
+          "slots",
+          [](Self& self) { return self.run(0, [](Model& m) { return m.trajectories().slots(); }); })
       .def("warn_if_mostly_cut", &Self::warn_if_mostly_cut)
       .def("__enter__",
            [](Self& self) {

@@ -14,15 +14,14 @@ struct Model : TD<> {
   // Divergence cannot be foreseen, so this keeps a way back.
   template <class Features>
   Status learn_all_or_nothing(const Rows<Features>& rows, Tracked tracked) {
-    TD<>& now = *this;
-    before_ = now;
+    before_.take(*this, rows, rows.count);
     const Status status = try_learn(rows, tracked);
-    if (!status.ok()) now = *before_;
+    if (!status.ok()) before_.restore(*this);
     return status;
   }
 
  private:
-  std::optional<TD<>> before_;  // kept, so that its memory serves again
+  Snapshot before_;
 };
 
 using Self = Streaming<Model>;

@@ -257,7 +257,8 @@ class LSTD(Streaming["core.LSTD"]):
 
     def _checks_ahead(self, rows: Arguments) -> bool:
         # Only learning shows whether importance ratios overflow the trace.
-        return rows.rho is None and (self._k >= 256 or len(rows.reward) < 8 * self._k)
+        copy_is_dear = self._k >= 256 or len(rows.reward) < 8 * (self._k + self._core.slots())
+        return rows.rho is None and copy_is_dear
 
 
 def _scaled_condition(matrix: Floats, inverse: Floats) -> float:

@@ -68,7 +68,7 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
   Status try_learn(const Rows<Features>& rows, Tracked tracked = {}) {
     Team team(this->threads());
     if constexpr (K == Dynamic) {
-      const Index parts = detail::parts_to_track(team, rows.count, this->n_features());
+      const Index parts = detail::parts_to_track(team, history_, rows.count);
       if (tracked && parts > 1) {
         return detail::track_in_parts(
             team, parts, *this, rows, tracked,
@@ -288,7 +288,7 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
   template <class Features>
   Status sum_unread(Team& team, const Rows<Features>& rows) {
     if constexpr (K == Dynamic) {
-      const Index parts = detail::parts_to_sum(team, rows, this->n_features());
+      const Index parts = detail::parts_to_sum(team, history_, rows);
       if (parts > 1) return detail::sum_in_parts(team, parts, history_, rows);
     }
     return detail::sum_rows(team, history_, rows);

@@ -34,22 +34,32 @@ class Parts {
   double shrink_;  // of each part, against the one before it
 };
 
-// How many parts repay a thread and a copy each. Wider rows share each product instead, which is as
-// quick and needs no copies.
-inline Index parts_to_track(const Team& team, Index count, Index k) {
-  constexpr Index kWidest = 320;
-  constexpr Index kMost = 8;  // catching up limits the gain to about four times
-  if (k > kWidest) return 1;
-  return std::min({team.limit(), kMost, count / (2 * k), count * (k * k + 300) >> 21});
+// How many parts of `count` rows are each long enough to repay a copy of the sums and the traces.
+template <Index M>
+Index parts_worth_copying(const Team& team, const History<Dynamic, M>& history, Index count) {
+  if (team.limit() == 1 || count < 256) return 1;
+  return std::min(team.limit(), count / (2 * history.width.k + 16 * history.trajectories.slots()));
 }
 
-template <class Features>
-Index parts_to_sum(const Team& team, const Rows<Features>& rows, Index k) {
-  constexpr bool kSparse = std::is_same_v<Features, Sparse>;
-  constexpr Index kWidest = kSparse ? 640 : 1100;
+// The same, and to repay a thread. Wider rows share each product instead, which is as quick.
+template <Index M>
+Index parts_to_track(const Team& team, const History<Dynamic, M>& history, Index count) {
+  constexpr Index kWidest = 320;
+  constexpr Index kMost = 8;  // catching up limits the gain to about four times
+  const Index k = history.width.k;
   if (k > kWidest) return 1;
+  return std::min({parts_worth_copying(team, history, count), kMost, count * (k * k + 300) >> 21});
+}
+
+template <Index M, class Features>
+Index parts_to_sum(const Team& team, const History<Dynamic, M>& history,
+                   const Rows<Features>& rows) {
+  constexpr bool kSparse = std::is_same_v<Features, Sparse>;
+  const Index k = history.width.k;
+  if (k > (kSparse ? 640 : 1100)) return 1;
   const Index work = rows.count * (kSparse ? 4 * (k + 128) : (k + 8) * (k + 40));
-  return std::min({team.limit(), rows.count / ((kSparse ? 4 : 2) * k), work >> 22});
+  return std::min(parts_worth_copying(team, history, kSparse ? rows.count / 2 : rows.count),
+                  work >> 22);
 }
 
 // `estimator` itself takes the last part, and so meets every row, and the first bad one.

@@ -146,6 +146,18 @@ class Trajectories {
     return find_or_assign(stream);
   }
 
+  // The open trajectory of a stream, or null.
+  [[nodiscard]] const State* find_open(std::int64_t stream) const {
+    Index slot = 0;
+    if (stream != 0) {
+      if (!slot_by_stream_) return nullptr;
+      const auto found = slot_by_stream_->find(stream);
+      if (found == slot_by_stream_->end()) return nullptr;
+      slot = found->second;
+    }
+    return states_[slot].open ? &states_[slot] : nullptr;
+  }
+
   // For each row up to the first bad one, calls learn(t, step, state, trace, x, next_x), which
   // updates the Held trace, or refuses the row and changes nothing. `rows` is taken by value, so
   // that the compiler sees which columns are absent, and that no store changes the others.
@@ -281,10 +293,9 @@ class Trajectories {
   [[nodiscard]] bool may_overflow(const Signals& rows, Index count) const {
     if (!rows.rho) return false;
     double bound = 0;
-    for (Index slot = 0; slot < slots(); ++slot) {
-      const State& state = states_[slot];
-      for (Index j = 0; state.open && j < k_; ++j)
-        bound = std::max(bound, std::abs(state.trace[j]));
+    for (Index t = 0; t < (rows.stream ? count : 1); ++t) {
+      const State* state = find_open(rows.stream.get(t, 0));
+      for (Index j = 0; state && j < k_; ++j) bound = std::max(bound, std::abs(state->trace[j]));
     }
     for (Index t = 0; t < count; ++t) {
       bound = std::max(bound, rows.rho[t] * (rules_.lambda * bound + kLargestInput));

@@ -1,4 +1,4 @@
-"""Sparse rows and TD against numba loops."""
+"""Short calls, sparse rows and TD against numba loops."""
 
 import functools
 
@@ -57,6 +57,24 @@ def sparse_track(k, active):
     )
 
 
+def chunks(k, size):
+    rows = other.gaussian_rows(max(4 * k, min(10_000, 2**25 // k**2)) // size * size, k)
+    calls = [[part[at : at + size] for part in rows] for at in range(0, len(rows[1]), size)]
+
+    def ours():
+        est = lstd.LSTD(k, lam=other.LAM, **SETTINGS)
+        return [(est.update(x, reward, next_x), est.weights)[1] for x, reward, next_x in calls][-1]
+
+    def rival():
+        P, state = other.new_state(k)
+        learn, w = other.numba_chunk, state[0]
+        return [(learn(P, state, x, reward, next_x), w.copy())[1] for x, reward, next_x in calls][
+            -1
+        ]
+
+    return line(f"`update` of {size} rows, then `weights`, k = {k}", len(rows[1]), 2, ours, rival)
+
+
 def td(k):
     rows, step = other.gaussian_rows(min(50_000, 2**20 // k), k), 0.01 / k
     return line(
@@ -70,7 +88,8 @@ def td(k):
 
 def report() -> str:
     shapes = [(512, 8), (512, 32), (2048, 16), (4096, 8), (4096, 32)]
-    lines = [sparse_sums(*shape, lam) for lam in (0, 0.8) for shape in shapes]
+    lines = [chunks(k, size) for k in (7, 45, 200) for size in (2, 10, 100)]
+    lines += [sparse_sums(*shape, lam) for lam in (0, 0.8) for shape in shapes]
     lines += [sparse_track(512, 8), sparse_track(2048, 16)]
     lines += [td(k) for k in (4, 8, 13, 32, 64, 101, 512, 2048)]
     return (
