@@ -81,7 +81,7 @@ def peak_flops():
 
 
 def measure(work, k):
-    """Seconds a row: ours for each method and for one thread, and the fastest rival's with its name."""
+    """Seconds a row: each method, one thread, and the fastest rival with its name."""
     n, ours, rivals = work(k)
     contenders = {method: functools.partial(ours, method) for method in METHODS} | rivals
     contenders["alone"] = harness.with_threads(1, contenders["boyan"])
