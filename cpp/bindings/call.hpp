@@ -76,10 +76,15 @@ class Call {
     return true;
   }
 
-  static bool read_flag(PyObject* object, Index count, Owned<bool>& owned, Column<bool>& column) {
+  static LSTD_INLINE bool read_flag(PyObject* object, Index count, Owned<bool>& owned,
+                                    Column<bool>& column) {
+    return object == Py_False || read_given_flag(object, count, owned, column);
+  }
+
+  static bool read_given_flag(PyObject* object, Index count, Owned<bool>& owned,
+                              Column<bool>& column) {
     static constexpr bool kSet = true;
     const auto is_flag = [](double value) { return value == 0 || value == 1; };
-    if (object == Py_False) return true;
     double value = 1;
     if (object != Py_True && !Numbers::read_scalar(object, value)) {
       Numbers numbers;

@@ -43,9 +43,12 @@ class TD : public detail::Learner<TD<K>, K, 1> {
   // Learns from the rows before the first bad or diverging one, and reports that one.
   Status try_learn(const Rows<Dense>& rows, Tracked tracked = {}) {
     return detail::with_width<K>(this->n_features(), [&](auto width) {
-      const bool plain = is_accumulating_online() && !rows.has_options() && !rows.stream;
-      return plain && !tracked.weights ? this->learn_plain(width, rows, tracked.values)
-                                       : this->learn_dense(width, rows, tracked);
+      if (!is_accumulating_online() || rows.has_options() || rows.stream || tracked.weights) {
+        return this->learn_dense(width, rows, tracked);
+      }
+      if (rows.terminated || rows.truncated)
+        return this->template learn_plain<true>(width, rows, tracked.values);
+      return this->template learn_plain<false>(width, rows, tracked.values);
     });
   }
 
@@ -101,12 +104,13 @@ class TD : public detail::Learner<TD<K>, K, 1> {
   // The usual case, in one pass a row: a row's changes to z and w are made in the next row's pass.
   // That also lets one step follow from the last without waiting for a sum across a register:
   //     α δ = α reward + w_oldᵀe + pending zᵀe,      e = α (g next_x - x).
-  template <Index N>
+  template <bool HasEnds, Index N>
   LSTD_NOINLINE Status learn_plain(detail::Width<N> width, const Rows<Dense>& input,
                                    double* values) {
     using detail::splat, detail::Vec;
     Rows<Dense> rows = input.without_options();
     rows.stream = {};
+    if (!HasEnds) rows.terminated = rows.truncated = {};
     const double alpha = options_.step_size;
     const Vec alpha_gamma = splat(alpha * options_.gamma);
     detail::Held<N> w;

@@ -32,7 +32,7 @@ class Follower {
   // Stops if, after `count` more unread rows, solving afresh will be cheaper than catching up.
   void expect_unread(Index count) {
     unread_ += count;
-    if (unread_ > rebuild_cost_ || (unread_ > kManyRows && unread_ > step_)) stop();
+    if (unread_ > 48 + width_.k / 2 || (unread_ > kManyRows && unread_ > step_)) stop();
   }
 
   // The weights of the method, one row for each output. Valid after `read` or `follow`.
@@ -89,12 +89,14 @@ class Follower {
     ++step_;
     sound = outcome != Outcome::failed && !is_due();
     if (corrects && block.slot[t] >= 0) {
-      Correction<K>& correction = corrections_[held_ = block.slot[t]];
-      copy(width, block.z[t], correction.u.data());
-      copy(width, block.ahead[t], correction.v.data());
-      if (LSTD_UNLIKELY(!sound || outcome != Outcome::ordinary || !hold(width, m))) {
-        sound = include_held(team, sound);
+      held_ = block.slot[t];
+      const bool holds = sound && outcome == Outcome::ordinary && hold(width, block.ahead[t], m);
+      // If the next row is of the same trajectory, it takes this correction away unused.
+      if (!holds || t + 1 == block.size || block.slot[t + 1] != held_) {
+        copy(width, block.z[t], corrections_[held_].u.data());
+        copy(width, block.ahead[t], corrections_[held_].v.data());
       }
+      if (LSTD_UNLIKELY(!holds)) sound = include_held(team, sound);
     }
     if (LSTD_UNLIKELY(!sound)) rebuild(team, history, t + 1);
     if (tracked.weights) write_weights(weights(), k, m, tracked.weights);
@@ -175,21 +177,23 @@ class Follower {
 
   // Prepares a batch that starts at row `first`, if that pays, and returns where it ends.
   Index prepare(Team& team, const Block<K, M>& block, Index first) {
-    constexpr Index kFewestRows = 4;
-    const Index count = std::min(solution_.tableau().batch(), block.size - first);
-    if (count < kFewestRows) return first;
+    const Index count = solution_.tableau().worth_preparing(block.size - first);
+    if (count == 0) {
+      solution_.tableau().drop_batch();
+      return first;
+    }
     solution_.tableau().prepare(team, block.z[first], block.z.stride(), block.d[first],
                                 block.d.stride(), count);
     return first + count;
   }
 
   template <Index N>
-  LSTD_INLINE bool hold(Width<N> width, Index m) {
-    const double* ahead = corrections_[held_].v.data();
+  LSTD_INLINE bool hold(Width<N> width, const double* ahead, Index m) {
     const double before = solution_.denominator();
     const double after = before + dot(width, ahead, solution_.gain());
-    const double ratio = std::abs(after) / std::abs(before);
-    if (!(ratio > 1e-4 && ratio < 1e5)) return false;
+    const double size = std::abs(before);
+    if (LSTD_UNLIKELY(!(std::abs(after) > 1e-4 * size && std::abs(after) < 1e5 * size)))
+      return false;
     for (Index output = 0; output < m; ++output) {
       const double* plain = solution_.weights[output];
       const Vec step = splat(-dot(width, ahead, plain) / after);
@@ -236,7 +240,7 @@ class Follower {
   Index unread_ = 0;
   std::int64_t step_ = 0;  // rows in the Solution
   std::int64_t renewal_ = 0;
-  std::int64_t rebuild_cost_;    // in rows
+  std::int64_t rebuild_cost_;    // in rows, and on the high side
   std::int64_t paid_until_ = 0;  // the step by which past rebuilds will have been paid for
   bool active_ = false;
 };

@@ -222,7 +222,8 @@ class History {
     const bool plain = outputs() == 1 && options.forgetting == 1 && !rows.has_options();
     return with_width<K>(width.k, [&](auto wide) LSTD_NOINLINE_LAMBDA {
       if (!plain) return this->template stage<false>(wide, rows, keep);
-      return this->template stage<true>(wide, rows.without_options(), keep);
+      if (keep != Keep::sums) return this->template stage<true>(wide, rows.without_options(), keep);
+      return this->template stage<true>(wide, rows.without_options(), Keep::sums);
     });
   }
 

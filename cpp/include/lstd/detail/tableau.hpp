@@ -15,8 +15,7 @@
 
 namespace lstd::detail {
 
-// How many rows are multiplied with T at once. A T that fits the first-level cache takes them one
-// by one, and settles each change in the pass that forms the next products.
+// How many rows can be multiplied with T at once, and how many changes can wait for one product.
 constexpr Index batch_size(Index k) { return k <= 72 ? 1 : k <= 320 ? 16 : 32; }
 
 template <Index K>
@@ -49,7 +48,12 @@ class Tableau {
 
   [[nodiscard]] Index rank() const { return rank_; }
   [[nodiscard]] bool full() const { return rank_ == width_.k; }
-  [[nodiscard]] Index batch() const { return batch_; }
+  // How many of `count` rows to prepare together. While T fits the second-level cache, passes are
+  // nearly as quick.
+  [[nodiscard]] Index worth_preparing(Index count) const {
+    const Index fewest = width_.k <= 320 ? batch_ : batch_ / 4;
+    return width_.k > 112 && count >= fewest ? std::min(count, batch_) : 0;
+  }
   [[nodiscard]] Index equation(Index i) const { return equation_[i]; }
   [[nodiscard]] const double* active() const { return active_.data(); }      // 1 in I, else 0
   [[nodiscard]] const double* inactive() const { return inactive_.data(); }  // 1 in J, else 0
@@ -94,9 +98,9 @@ class Tableau {
       u_active = active_u_.data();
       v_active = active_v_.data();
     }
-    const double form = N != Dynamic || batch_ == 1
-                            ? multiply_small(width, u_active, v_active)
-                            : multiply_large(team, u_active, v_active, member);
+    const bool by_pass = N != Dynamic || batch_ == 1 || suits_pass(u_active, v_active);
+    const double form = by_pass ? multiply_by_pass(width, team, u_active, v_active)
+                                : multiply_around_changes(team, u_active, v_active, member);
     if (LSTD_UNLIKELY(!full())) {
       width.each([&](Index j) LSTD_INLINE_LAMBDA {
         const Vec outside = load(inactive() + j);
@@ -123,7 +127,7 @@ class Tableau {
     waiting_ = slot + 1;
   }
 
-  // Multiplies T with up to batch() rows at once, as two matrix products.
+  // Multiplies T with worth_preparing() rows at once, as two matrix products.
   void prepare(Team& team, const double* u, Index u_stride, const double* v, Index v_stride,
                Index count) {
     const Index k = width_.k;
@@ -278,8 +282,17 @@ class Tableau {
     });
   }
 
+  // Far beyond the second-level cache, writing T back so often costs more than waiting does.
+  [[nodiscard]] bool suits_pass(const double* u, const double* v) const {
+    return width_.k <= 640 && prepared_ == 0 && !are_sparse(u, v);
+  }
+
+  // Every second pass settles two changes, which halves the stores. The others go around the one
+  // that waits.
   template <Index N>
-  LSTD_INLINE double multiply_small(Width<N> width, const double* u, const double* v) {
+  LSTD_INLINE double multiply_by_pass(Width<N> width, Team& team, const double* u,
+                                      const double* v) {
+    if (N == Dynamic && LSTD_UNLIKELY(waiting_ > 2)) settle(team);
     if (waiting_ == 2) {
       pass<2>(width, u, v);
       waiting_ = 0;
@@ -295,12 +308,14 @@ class Tableau {
     return form + along_left * along_right;
   }
 
-  LSTD_NOINLINE double multiply_large(Team& team, const double* u, const double* v, Index member) {
+  // Leaves the changes waiting, until there are enough for a matrix product.
+  LSTD_NOINLINE double multiply_around_changes(Team& team, const double* u, const double* v,
+                                               Index member) {
     make_room(team);
     if (member >= 0 && member < prepared_) {
       copy(width_, batch_u_[member], p.data());
       copy(width_, batch_q_[member], q.data());
-    } else if (is_very_sparse(u) && mostly_zero(v, 0, 1, width_.k)) {
+    } else if (are_sparse(u, v)) {
       multiply_sparse(u, v);
     } else {
       pass<0>(width_, u, v);
@@ -315,11 +330,11 @@ class Tableau {
   }
 
   // Whether picking out the columns of T, a cache line for each entry, beats reading all of it.
-  [[nodiscard]] bool is_very_sparse(const double* u) const {
+  [[nodiscard]] bool are_sparse(const double* u, const double* v) const {
     const Index k = width_.k;
     Index nonzeros = 0;
     for (Index j = 0; j < k && nonzeros < k / 32; ++j) nonzeros += u[j] != 0 ? 1 : 0;
-    return nonzeros < k / 32;
+    return nonzeros < k / 32 && mostly_zero(v, 0, 1, k);
   }
 
   // pass<0>, over the nonzeros of u and v.
