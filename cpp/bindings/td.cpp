@@ -1,5 +1,7 @@
 #include <pybind11/eigen.h>
 
+#include <lstd/detail/td_snapshot.hpp>
+
 #include "members.hpp"
 
 namespace lstd::python {
@@ -21,7 +23,7 @@ struct Model : TD<> {
   }
 
  private:
-  Snapshot before_;
+  detail::TDSnapshot<Dynamic> before_;
 };
 
 using Self = Streaming<Model>;

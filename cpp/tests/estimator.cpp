@@ -123,6 +123,34 @@ TEST_CASE("threads change nothing but the time") {
   CHECK(relative_error(shared.weights(), alone.weights()) < 1e-9);
 }
 
+TEST_CASE("a long call on threads learns the rows before a bad one, and no others") {
+  constexpr Index k = 20;
+  constexpr Index count = 9000;
+  const MatrixXd states = MatrixXd::Random(k, count + 1);
+  for (const Index bad : {Index{100}, Index{7000}}) {
+    VectorXd rewards = VectorXd::Random(count);
+    rewards(bad) = rewards(count - 1) = std::nan("");
+    Rows<Dense> rows;
+    rows.count = count;
+    rows.x = {states.data(), k};
+    rows.next_x = rows.x.from(1);
+    rows.reward = {rewards.data()};
+    Sized alone(k, usual());
+    VectorXd expected(bad);
+    alone.learn(rows.slice(0, bad), {expected.data()});
+    for (const bool tracks : {false, true}) {
+      Sized shared(k, usual());
+      shared.set_threads(3);
+      VectorXd values(count);
+      CHECK(shared.try_learn(rows, {tracks ? values.data() : nullptr}).row == bad);
+      CHECK(shared.n_steps() == bad);
+      CHECK(relative_error(shared.trace(), alone.trace()) < 1e-12);
+      CHECK(relative_error(shared.weights(), alone.weights()) < 1e-9);
+      if (tracks) CHECK(relative_error(values.head(bad), expected) < 1e-7);
+    }
+  }
+}
+
 TEST_CASE("a time limit is not an ending, and a terminal next_x is not read") {
   for (const Method method : kMethods) {
     Sized truncated(1, {0.9, 0.5, method});

@@ -58,6 +58,35 @@ TEST_CASE("a batch equals its rows one by one") {
   }
 }
 
+TEST_CASE("strided rows of floats equal dense ones") {
+  constexpr Index count = 301;
+  for (const Index k : {Index{1}, kFixed, Index{19}}) {
+    const Eigen::MatrixXf by_rows = Eigen::MatrixXf::Random(k, count + 1);
+    const Eigen::MatrixXf by_columns = by_rows.transpose();
+    const MatrixXd states = by_rows.cast<double>();
+    const MatrixXd turned = states.transpose();
+    const VectorXd rewards = VectorXd::Random(count);
+    const auto answers = [&](const auto& x, const auto& next_x) {
+      Rows<std::decay_t<decltype(x)>> rows;
+      rows.count = count;
+      rows.x = x;
+      rows.next_x = next_x.from(1);
+      rows.reward = {rewards.data()};
+      Sized learner(k, usual());
+      VectorXd values(2 * count);
+      learner.learn(rows, {values.data()});
+      REQUIRE(learner.try_predict(rows.next_x, count, values.data() + count).ok());
+      return values;
+    };
+    const Dense dense{states.data(), k};
+    const Strided rows(by_rows.data(), k, 1);
+    const Strided columns(by_columns.data(), 1, count + 1);
+    const VectorXd expected = answers(dense, dense);
+    CHECK(relative_error(answers(rows, columns), expected) < 1e-12);
+    CHECK(relative_error(answers(columns, Strided(turned.data(), 1, count + 1)), expected) < 1e-12);
+  }
+}
+
 TEST_CASE("sparse rows of tiles equal dense ones") {
   constexpr Index count = 200;
   constexpr Index tilings = 3;

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from lstd.features import FeatureMap
 
 Core = TypeVar("Core", bound="_core.Streaming")
-
 Body = TypeVar("Body", bound=Callable[..., Any])
 
 # What a call returns: `Returns` in cpp/bindings/direct.hpp.
@@ -164,7 +163,7 @@ class Streaming(Generic[Core]):
         return None if self._map is None else _maps.describe(self._map)
 
     def _rows_per_chunk(self, rows: Arguments, returns: int) -> int:
-        """About as many as take some milliseconds, since Ctrl-C is answered between chunks."""
+        """About as many as take a tenth of a second at most, since Ctrl-C is answered between chunks."""
         raise NotImplementedError
 
     def _checks_ahead(self, rows: Arguments) -> bool:
@@ -188,17 +187,16 @@ class Streaming(Generic[Core]):
             size = min(size, 1 << 16)
 
         with self._core:
+            # A map in Python is not applied twice, so only a single chunk of it is checked ahead.
+            only = list(self._chunks(rows, size)) if count <= size else None
             before = None
-            chunks: Any = self._chunks(rows, size)
-            if count <= size:
-                chunks = list(chunks)
-            if count > 1 and self._checks_ahead(rows) and (count <= size or self._door is not None):
-                for start, _, parts, keys in chunks if count <= size else self._chunks(rows, size):
+            if count > 1 and self._checks_ahead(rows) and (only or self._door is not None):
+                for start, _, parts, keys in only or self._chunks(rows, size):
                     self._core.chunk(False, start, parts, keys, NOTHING, None)
             elif count > 1:
                 before = self._core.copy()
             try:
-                for start, stop, parts, keys in chunks:
+                for start, stop, parts, keys in only or self._chunks(rows, size):
                     part = None if out is None else out[start:stop]
                     self._core.chunk(True, start, parts, keys, returns, part)
             except Exception:  # but not KeyboardInterrupt, which keeps the rows so far

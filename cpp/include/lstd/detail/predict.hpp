@@ -4,8 +4,9 @@
 // suspect does a second pass look for the entry at fault.
 #pragma once
 
+#include <lstd/detail/checks.hpp>
 #include <lstd/detail/product.hpp>
-#include <lstd/detail/trajectories.hpp>
+#include <optional>
 
 namespace lstd::detail {
 

@@ -165,7 +165,6 @@ Status sum_in_parts(Team& team, Index most, History<Dynamic, M>& history,
       own.forgetting = history.forgetting;
       own.trajectories = start;
       own.trajectories.counts.steps += oldest;
-
       // An earlier part reports any bad row here.
       if (!skip_rows(own, rows.slice(oldest, first - oldest)).ok()) return;
       part.before = own.trajectories.counts;

@@ -9,7 +9,7 @@
 
 #include <limits>
 #include <lstd/detail/sums.hpp>
-#include <lstd/detail/trajectories.hpp>
+#include <lstd/detail/trajectory.hpp>
 #include <vector>
 
 namespace lstd::detail {

@@ -10,6 +10,7 @@
 // Invariant: T = settled + Σ left_s right_sᵀ. Rank-one changes wait, and are settled together.
 #pragma once
 
+#include <lstd/detail/pass.hpp>
 #include <lstd/detail/product.hpp>
 #include <numeric>
 
@@ -224,7 +225,6 @@ class Tableau {
 
  private:
   static constexpr Index kBatch = if_fixed(K, batch_size(K));
-  static constexpr Index kRowsOfAGroup = K != Dynamic && K <= kLanes / 2 ? kLanes / 2 : kLanes;
   static constexpr Index kPadded = if_fixed(K, padded(K));
   using Changes = Grid<if_fixed(K, 2 * kBatch), K>;
 
@@ -235,51 +235,14 @@ class Tableau {
     if (waiting_ >= limit) settle(team);
   }
 
-  // One pass over `settled`, for p = settled u and q = settledᵀ v, after settling `Settle` changes.
+  // p = settled u and q = settledᵀ v, after settling `Settle` changes.
   template <Index Settle, Index N>
   LSTD_INLINE void pass(Width<N> width, const double* u, const double* v) {
-    const Index stride = width.stride();
-    double* const settled = settled_[0];
-    const double* const left = left_[0];
-    const double* const right = right_[0];
-    double* const p_out = p.data();
-    double* const q_out = q.data();
     // Alternate directions, so that a pass starts on the rows that are still in the cache.
     if (N == Dynamic) backwards_ = !backwards_;
-    const bool backwards = N == Dynamic && backwards_;
-    width.each([&](Index turn) LSTD_INLINE_LAMBDA {
-      const Index first = backwards ? width.size() - kLanes - turn : turn;
-      // As many rows at once as leave room in the registers for their factors.
-      constexpr Index kRows = std::min(Settle == 0 ? kLanes : kRegisters / 8, kRowsOfAGroup);
-      Square row_sums{};
-      LSTD_UNROLL
-      for (Index top = 0; top < kRowsOfAGroup; top += kRows) {
-        Array<Array<Vec, Settle + 1>, kRows> factors;
-        LSTD_UNROLL
-        for (Index i = 0; i < kRows; ++i) {
-          for (Index s = 0; s < Settle; ++s)
-            factors[i][s] = splat(left[s * stride + first + top + i]);
-          factors[i][Settle] = splat(v[first + top + i]);
-        }
-        width.each([&](Index j) LSTD_INLINE_LAMBDA {
-          const Vec u_part = load(u + j);
-          const Array<Vec, 2> rights{{load(right + j), load(right + stride + j)}};
-          Array<Vec, 2> q_parts{{turn + top == 0 ? splat(0) : load(q_out + j), splat(0)}};
-          LSTD_UNROLL
-          for (Index i = 0; i < kRows; ++i) {
-            double* cell = settled + (first + top + i) * stride + j;
-            Vec entry = load_once(cell);
-            for (Index s = 0; s < Settle; ++s) entry = fma(factors[i][s], rights[s], entry);
-            if (Settle > 0) store(cell, entry);
-            row_sums[top + i] = fma(entry, u_part, row_sums[top + i]);
-            Vec& q_part = q_parts[N == 1 ? i % 2 : 0];
-            q_part = fma(entry, factors[i][Settle], q_part);
-          }
-          store(q_out + j, N == 1 ? q_parts[0] + q_parts[1] : q_parts[0]);
-        });
-      }
-      store(p_out + first, sums(row_sums));
-    });
+    constexpr Index kGroup = K != Dynamic && K <= kLanes / 2 ? kLanes / 2 : kLanes;
+    update_and_multiply<Settle, kGroup>(width, settled_[0], left_[0], right_[0], u, v, p.data(),
+                                        q.data(), N == Dynamic && backwards_);
   }
 
   // Far beyond the second-level cache, writing T back so often costs more than waiting does.
