@@ -52,4 +52,4 @@ need_wheel() { [[ -x $work/oldest/bin/lstd ]] || .ci/wheel; }
 outside() { (cd "$(mktemp -d)" && trap 'rm -rf "$PWD"' EXIT && "$@"); }
 
 # The Python tests that exercise the compiled core directly.
-core_tests=(tests/test_{lstd,td,numerics,inputs,conformance,saving,features,passes,sweep}*.py)
+core_tests=(tests/test_{lstd,td,numerics,inputs,threads,conformance,saving,features,passes,sweep}*.py)

@@ -163,7 +163,7 @@ class Streaming(Generic[Core]):
         return None if self._map is None else _maps.describe(self._map)
 
     def _rows_per_chunk(self, rows: Arguments, returns: int) -> int:
-        """About as many as take a tenth of a second at most, since Ctrl-C is answered between chunks."""
+        """At most a tenth of a second's worth, since Ctrl-C is answered between chunks."""
         raise NotImplementedError
 
     def _checks_ahead(self, rows: Arguments) -> bool:
