@@ -60,7 +60,7 @@ TEST_CASE("a batch equals its rows one by one") {
 
 TEST_CASE("strided rows of floats equal dense ones") {
   constexpr Index count = 301;
-  for (const Index k : {Index{1}, kFixed, Index{19}}) {
+  for (const Index k : {1, kFixed, 19}) {
     const Eigen::MatrixXf by_rows = Eigen::MatrixXf::Random(k, count + 1);
     const Eigen::MatrixXf by_columns = by_rows.transpose();
     const MatrixXd states = by_rows.cast<double>();

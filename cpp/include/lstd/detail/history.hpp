@@ -157,12 +157,12 @@ class History {
     if (c != 0) corrections.grow_to(trajectories.slots());
     for (Index slot = 0; slot < corrections.size(); ++slot) {
       const Trajectory<K>& state = trajectories[slot];
-      Correction<K>& correction = corrections[slot];
-      correction.included = c * state.discount != 0;
-      if (!correction.included) continue;
+      Correction<K>& term = corrections[slot];
+      term.included = c * state.discount != 0;
+      if (!term.included) continue;
       const double root = std::sqrt(forgetting.weight(state.step));
-      set_scaled(width, root, state.trace.data(), correction.u.data());
-      set_scaled(width, root * c * state.discount, state.next_x.data(), correction.v.data());
+      set_scaled(width, root, state.trace.data(), term.u.data());
+      set_scaled(width, root * c * state.discount, state.next_x.data(), term.v.data());
     }
   }
 
