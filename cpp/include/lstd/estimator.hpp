@@ -91,7 +91,9 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
             follower_.follow_row(width, team, history_, history_.block.size - 1, tracked);
           return staged;
         });
-    if (LSTD_UNLIKELY(history_.block.is_full())) {
+    // Tracked rows are summed sooner. That costs nothing on average, and shortens the slow steps.
+    constexpr Index kMostTracked = 32;
+    if (LSTD_UNLIKELY(tracked ? history_.block.size >= kMostTracked : history_.block.is_full())) {
       follower_.catch_up(team, history_);
       history_.empty_block(team);
     }
