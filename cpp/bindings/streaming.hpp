@@ -234,14 +234,10 @@ class Streaming {
   LSTD_INLINE Status learn_whole(const Rows<Features>& rows, Tracked tracked) {
     if (rows.count != 1) return model.learn_all_or_nothing(rows, tracked);
     if constexpr (std::is_same_v<Features, Dense>) {
-      return learn_one(rows, tracked);
+      return model.try_learn_one(rows, tracked);
     } else {
       return model.try_learn(rows, tracked);
     }
-  }
-
-  LSTD_NOINLINE Status learn_one(const Rows<Dense>& row, Tracked tracked) {
-    return model.try_learn_one(row, tracked);
   }
 
   LSTD_NOINLINE Status learn_observed(const Rows<Dense>& raw, Tracked tracked) {

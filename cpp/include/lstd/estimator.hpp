@@ -78,26 +78,15 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
     return learn_in_order(team, rows, tracked);
   }
 
-  // The same for exactly one row. Inlined, so that what the caller leaves out costs nothing.
-  LSTD_INLINE Status try_learn_one(Rows<Dense> row, Tracked tracked) {
-    row.count = 1;
-    Team team(this->threads());
-    begin(team, 1, tracked);
-    epoch_room(team, 1, bool(tracked));
-    const Status status =
-        detail::with_width<K>(this->n_features(), [&](auto width) LSTD_INLINE_LAMBDA {
-          const Status staged = history_.template stage<false>(width, row, keep(tracked));
-          if (tracked && staged.ok())
-            follower_.follow_row(width, team, history_, history_.block.size - 1, tracked);
-          return staged;
-        });
-    // Tracked rows are summed sooner. That costs nothing on average, and shortens the slow steps.
-    constexpr Index kMostTracked = 32;
-    if (LSTD_UNLIKELY(tracked ? history_.block.size >= kMostTracked : history_.block.is_full())) {
-      follower_.catch_up(team, history_);
-      history_.empty_block(team);
+  // The same for exactly one row. At a fixed size it is inlined, so that what the caller leaves out
+  // costs nothing. At any other it has a loop for each width, and is too long for that.
+  LSTD_INLINE Status try_learn_one(const Rows<Dense>& row, Tracked tracked) {
+    if constexpr (K != Dynamic) {
+      return learn_one(row, tracked);
+    } else {
+      return [this](const Rows<Dense>& one, Tracked to)
+                 LSTD_NOINLINE_LAMBDA { return learn_one(one, to); }(row, tracked);
     }
-    return status;
   }
 
   // A_method, without the ridge. The `write_` forms fill the caller's column-major memory.
@@ -267,6 +256,27 @@ class Estimator : public detail::Learner<Estimator<K, M>, K, M> {
     }
     return static_cast<Index>(
         std::min<std::int64_t>(count, history_.forgetting.room(history_.steps())));
+  }
+
+  LSTD_INLINE Status learn_one(Rows<Dense> row, Tracked tracked) {
+    row.count = 1;
+    Team team(this->threads());
+    begin(team, 1, tracked);
+    epoch_room(team, 1, bool(tracked));
+    const Status status =
+        detail::with_width<K>(this->n_features(), [&](auto width) LSTD_INLINE_LAMBDA {
+          const Status staged = history_.template stage<false>(width, row, keep(tracked));
+          if (tracked && staged.ok())
+            follower_.follow_row(width, team, history_, history_.block.size - 1, tracked);
+          return staged;
+        });
+    // Tracked rows are summed sooner. That costs nothing on average, and shortens the slow steps.
+    constexpr Index kMostTracked = 32;
+    if (LSTD_UNLIKELY(tracked ? history_.block.size >= kMostTracked : history_.block.is_full())) {
+      follower_.catch_up(team, history_);
+      history_.empty_block(team);
+    }
+    return status;
   }
 
   template <class Features>
