@@ -31,7 +31,8 @@ class TD : public detail::Learner<TD<K>, K, 1> {
         options_(options),
         trajectories_(k, options.gamma, options.lambda),
         weights_(1, k),
-        initial_(1, k) {}
+        initial_(1, k),
+        spare_trace_(k) {}
 
   // What the constructor would throw.
   static Status check_settings(Index k, const TDOptions& options) {
@@ -104,8 +105,9 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     return options_.rule == Rule::accumulating && !options_.episodic;
   }
 
-  // The usual case, in one pass a row: a row's changes to z and w are made in the next row's pass.
-  // That also lets one step follow from the last without waiting for a sum across a register:
+  // The usual case, in one pass a row. The new z is written beside the old one until the row is
+  // known to be good, and the change to w waits for the next row's pass. That also lets one step
+  // follow from the last without waiting for a sum across a register:
   //     α δ = α reward + w_oldᵀe + pending zᵀe,      e = α (g next_x - x).
   template <bool HasEnds, Index N>
   LSTD_NOINLINE Status learn_plain(detail::Width<N> width, const Rows<Dense>& input,
@@ -116,26 +118,27 @@ class TD : public detail::Learner<TD<K>, K, 1> {
     if (!HasEnds) rows.terminated = rows.truncated = {};
     const double alpha = options_.step_size;
     const Vec alpha_gamma = splat(alpha * options_.gamma);
+    const double usual_decay = options_.gamma * options_.lambda;
     detail::Held<N> w;
+    detail::Held<N> new_z;
     w.take(weights_[0]);
-    // Still to do:  z <- decay z + entering,  and then  w <- w + pending z.
-    double decay = 1;
-    const double* entering = trajectories_.zeros();
-    double pending = 0;
+    new_z.take(spare_trace_.data());
+    double decay = trajectories_[0].discount * options_.lambda;  // unless the row is cut
+    double pending = 0;                                          // w still lacks pending z
     Vec value = splat(0);
     Vec error = splat(0);
     Vec overlap = splat(0);
 
-    const auto inspect = [&](Index j, auto read, detail::Held<N>& trace, Vec x, Vec next_x)
+    const auto inspect = [&](Index j, const detail::Held<N>& trace, Vec x, Vec next_x)
                              LSTD_INLINE_LAMBDA {
-                               const Vec z = fma(splat(decay), trace[j], read(entering));
+                               const Vec z = trace[j];
                                const Vec old = w[j];
                                const Vec e = fma(alpha_gamma, next_x, splat(-alpha) * x);
                                const Vec moved = fma(splat(pending), z, old);
                                error = fma(old, e, error);
                                overlap = fma(z, e, overlap);
                                value = fma(moved, x, value);
-                               trace.set(j, z);
+                               new_z.set(j, fma(splat(decay), z, x));
                                w.set(j, moved);
                              };
     const auto learn = [&](Index t, const detail::Step& step, State& /*state*/, detail::Held<N>& z,
@@ -147,26 +150,23 @@ class TD : public detail::Learner<TD<K>, K, 1> {
         if (!status.ok()) return status;
       }
       if (values) values[t] = sum(value);
-      decay = step.decay;
-      entering = x;
+      if (LSTD_UNLIKELY(step.cuts)) {
+        width.each_unpadded([&](Index j, auto read) LSTD_INLINE_LAMBDA { new_z.set(j, read(x)); });
+      }
+      z.trade(new_z);
+      decay = step.ends ? 0 : usual_decay;
       pending = change;
       value = error = overlap = splat(0);
       // Nothing is squared here, so a trace takes many rows to go from tiny to subnormal.
-      if (LSTD_UNLIKELY((t & 31) == 31)) detail::drop_tiny_entries(width, z);
+      if (LSTD_UNLIKELY((t & 31) == 0)) detail::drop_tiny_entries(width, z);
       return Status{};
     };
     const Status status = trajectories_.advance(width, rows, 1, learn, inspect);
-    // A refused row was still inspected, which leaves nothing to do.
-    if (status.ok()) {
-      width.each_unpadded(
-          [&, trace = trajectories_[0].trace.data()](Index j, auto read) LSTD_INLINE_LAMBDA {
-            const Vec z = zero_below(fma(splat(decay), detail::load(trace + j), read(entering)),
-                                     detail::kSmallestTrace);
-            store(trace + j, z);
-            w.set(j, fma(splat(pending), z, w[j]));
-          });
-    }
     w.release();
+    detail::Line<K>& trace = trajectories_[0].trace;
+    if (new_z.home() == trace.data()) detail::copy(width, spare_trace_.data(), trace.data());
+    // A refused row was still inspected, which leaves nothing pending.
+    if (status.ok()) add_scaled(width, pending, trace.data(), weights_[0]);
     return status;
   }
 
@@ -332,6 +332,7 @@ class TD : public detail::Learner<TD<K>, K, 1> {
   detail::Trajectories<K, State> trajectories_;
   detail::Grid<1, K> weights_;
   detail::Grid<1, K> initial_;
+  detail::Line<K> spare_trace_;
   double largest_target_ = 0;
 };
 

@@ -41,12 +41,10 @@ class Trajectories : public Streams<State> {
   Counts counts;
   Index latest = -1;  // slot of the latest row
 
-  [[nodiscard]] const double* zeros() const { return zeros_.data(); }
-
   // For each row up to the first bad one, calls learn(t, step, state, trace, x, next_x), which
   // updates the Held trace, or refuses the row and changes nothing. `rows` is taken by value, so
   // that the compiler sees which columns are absent, and that no store changes the others.
-  // inspect(j, read, trace, x, next_x) sees each register of a row, before the row is known good.
+  // inspect(j, trace, x, next_x) sees each register of a row, before the row is known good.
   template <Index N, class Learn, class Inspect = Ignore>
   LSTD_INLINE Status advance(Width<N> width, const Rows<Dense> rows, Index outputs, Learn learn,
                              Inspect inspect = {}) {
@@ -82,7 +80,7 @@ class Trajectories : public Streams<State> {
           const Vec next = read(next_x);
           squares = fma(next, next, squares);
           gap = gap | (here - read(expected));
-          inspect(j, read, trace, here, next);
+          inspect(j, trace, here, next);
         });
         // An x that repeats the last next_x has been checked as that.
         const bool repeats = all_at_most(abs(gap), 0);

@@ -86,6 +86,10 @@ class Held {
   }
   LSTD_INLINE Vec operator[](Index j) const { return parts_[j / kLanes]; }
   LSTD_INLINE void set(Index j, Vec value) { parts_[j / kLanes] = value; }
+  // Takes the other's numbers, by the cheapest way. The other's are then unspecified, and the two
+  // may have swapped homes.
+  LSTD_INLINE void trade(Held& other) { parts_ = other.parts_; }
+  [[nodiscard]] const double* home() const { return home_; }
 
  private:
   double* home_;
@@ -99,6 +103,8 @@ class Held<Dynamic> {
   LSTD_INLINE void release() const {}
   LSTD_INLINE Vec operator[](Index j) const { return load(home_ + j); }
   LSTD_INLINE void set(Index j, Vec value) { store(home_ + j, value); }
+  LSTD_INLINE void trade(Held& other) { std::swap(home_, other.home_); }
+  [[nodiscard]] const double* home() const { return home_; }
 
  private:
   double* home_;
