@@ -22,7 +22,7 @@ def sparse_rows(n, k, active):
     return columns, (states[:-1], rng.standard_normal(n), states[1:])
 
 
-def line(label, n, goal, ours, rival, compare=lambda answer: answer, rounds=2):
+def line(label, n, goal, ours, rival, compare=lambda answer: answer, rounds=3):
     times, answers = harness.race({"ours": ours, "rival": rival}, rounds=rounds, seconds=0.05)
     np.testing.assert_allclose(compare(answers["ours"]), answers["rival"], rtol=1e-5, atol=1e-5)
     each = [harness.nanoseconds(time, n) for time in times.values()]

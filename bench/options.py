@@ -142,6 +142,7 @@ IMPORT = "t = time.perf_counter(); import lstd; lstd.LSTD; print(time.perf_count
 PER_ROW = """import lstd, timeit
 s = np.random.default_rng(0).standard_normal((20001, {k}))
 learn = lambda: lstd.LSTD({k}, gamma=0.95, lam=0.8).{call}(s[:-1], s[1:, 0], s[1:])
+time.sleep(0.5)  # while the threads that OpenBLAS starts with still spin
 print(min(timeit.repeat(learn, number=1, repeat=7)))"""
 GROWTH = """import lstd, resource
 s, est = np.random.default_rng(0).standard_normal((100001, 8)), lstd.LSTD(8, gamma=0.95, lam=0.8)
@@ -155,7 +156,7 @@ print(peaks[-1] - peaks[9])"""
 def report() -> str:
     lines = []
     for label, base, goal, variant, plain in comparisons():
-        times, _ = harness.race({"variant": variant, "plain": plain}, rounds=2, seconds=0.04)
+        times, _ = harness.race({"variant": variant, "plain": plain}, rounds=3, seconds=0.04)
         ratio = harness.verdict(times["variant"] / times["plain"], goal, at_most=True)
         lines.append([label, base, f"{goal:.3g}×", ratio])
     box = [0, 0], [1, 1]

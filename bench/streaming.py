@@ -50,6 +50,16 @@ def track_rows(k):
     return len(rows), ours, rivals
 
 
+@functools.cache
+def blas_pools():
+    return threadpoolctl.ThreadpoolController()
+
+
+def fit_on_one_thread(rows):
+    with blas_pools().limit(limits=1):
+        return other.blocked_fit(*rows, 512)
+
+
 def fit(k):
     rows = other.gaussian_rows(int(np.clip(4e6 / k, 16 * k, 2e5)), k)
     truncated = np.arange(len(rows[1])) == len(rows[1]) - 1  # so that the methods agree
@@ -61,6 +71,8 @@ def fit(k):
 
     blocks = [2048] if k > 512 else [512, 4096]
     rivals = {f"OpenBLAS/{b}": functools.partial(other.blocked_fit, *rows, b) for b in blocks}
+    if 16 < k <= 128:  # where OpenBLAS's threads sometimes lose more than they gain
+        rivals["one thread of OpenBLAS/512"] = functools.partial(fit_on_one_thread, rows)
     return len(rows[1]), ours, rivals
 
 
@@ -85,7 +97,7 @@ def measure(work, k):
     n, ours, rivals = work(k)
     contenders = {method: functools.partial(ours, method) for method in METHODS} | rivals
     contenders["alone"] = harness.with_threads(1, contenders["boyan"])
-    times, answers = harness.race(contenders, rounds=3, seconds=0.05)
+    times, answers = harness.race(contenders, rounds=5, seconds=0.05)
     for name in rivals:
         # The rivals lose digits in the first k rows, where denominators come close to zero.
         gap = np.abs(np.asarray(answers[name]) - answers["boyan"])
