@@ -12,7 +12,26 @@
 #include <thread>
 #include <vector>
 
+#if defined(__GLIBC__) && defined(_GNU_SOURCE)
+#include <pthread.h>
+#include <sched.h>
+#endif
+
 namespace lstd::detail {
+
+// After an idle spell, Linux can leave a new thread waiting on its parent's core for many
+// milliseconds. Barring that core for a moment moves it, and leaves it free to go anywhere again.
+inline void move_off_this_core([[maybe_unused]] std::thread& thread) {
+#if defined(__GLIBC__) && defined(_GNU_SOURCE)
+  cpu_set_t allowed;
+  const int here = sched_getcpu();
+  if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(static_cast<std::size_t>(here), &others);
+  if (pthread_setaffinity_np(thread.native_handle(), sizeof others, &others) != 0) return;
+  pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
+#endif
+}
 
 template <class Condition>
 void wait_until(Condition condition) {
@@ -65,6 +84,7 @@ class Crew {
           if (done != kDismissed) work(member, done);
         }
       });
+      move_off_this_core(threads_.back());
     }
   }
 
