@@ -158,6 +158,21 @@ def test_sparse_rows_give_the_dense_sums(k, active, lam, extra):
     assert est.diagnostics()[3:9] == dense.diagnostics()[3:9]
 
 
+@pytest.mark.parametrize("ridge", [0.0, 1.0])
+@pytest.mark.parametrize("k", [130, 650])
+def test_wide_rows_read_one_by_one_may_be_sparse_and_dense_in_turn(k, ridge):
+    rng = np.random.default_rng(0)
+    states = sparse_states(151, k, 3, rng)
+    states[::37] = rng.normal(size=(5, k))
+    rows, est = stream_of(states, rng), lstd.LSTD(k, gamma=0.9, ridge=ridge)
+    known = gaussian_stream(2 * k, k, ends=0.3)
+    est.update(*known)
+    for row in rows.each():
+        est.track(*row)
+    assert est.diagnostics().refactorisations == 1
+    assert_allclose(est.weights, est.solve(), atol=1e-8)
+
+
 @pytest.mark.parametrize("features", [1, OneHot(3), Fourier([0], [2], 1)])
 def test_masked_states_are_refused(new, features):
     est, states = new(features), np.ma.array([1, 2], mask=[False, True])
