@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+LARGEST_INPUT = 1e100  # `kLargestInput` in cpp/include/lstd/options.hpp
+
 
 class TooLargeError(ValueError, MemoryError):
     """A setting needs more memory than the machine has."""

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lstd._checks import real_array
+from lstd._checks import LARGEST_INPUT, real_array
 from lstd._types import Floats
 
 Ridge: TypeAlias = float | Floats | Literal["minimal"]
@@ -21,7 +21,7 @@ def ridge_vector(ridge: ArrayLike, k: int) -> Floats:
     if values.shape not in ((), (k,)):
         raise ValueError(f"ridge has shape {values.shape}, but must be a number or ({k},)")
     ridges = np.full(k, values, np.float64)
-    wrong = ~((ridges >= 0) & (ridges <= 1e100))
+    wrong = ~((ridges >= 0) & (ridges <= LARGEST_INPUT))
     if wrong.any():
         raise ValueError(f"ridge is {ridges[wrong][0]:g}: it must be between 0 and 1e100")
     return ridges

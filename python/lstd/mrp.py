@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lstd._checks import fraction, real_array, require_memory, whole_number
+from lstd._checks import LARGEST_INPUT, fraction, real_array, require_memory, whole_number
 from lstd._native import core
 from lstd._types import Flags, Floats
 
@@ -318,6 +318,6 @@ def _finite(values: ArrayLike, name: str, *shapes: tuple[int, ...]) -> Floats:
     if shapes and array.shape not in shapes:
         allowed = " or ".join(map(str, shapes))
         raise ValueError(f"{name} must have shape {allowed}, not {array.shape}")
-    if not (np.abs(array) <= 1e100).all():
+    if not (np.abs(array) <= LARGEST_INPUT).all():
         raise ValueError(f"{name} must be finite, and at most 1e100 in size")
     return array

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lstd._checks import any_array, real_array
+from lstd._checks import LARGEST_INPUT, any_array, real_array
 from lstd._types import Flags
 from lstd.experience.steps import batch_array
 
-_MAX_REWARD = 1e100
 _VALUES_AT_ONCE = 1 << 16
 
 
@@ -45,7 +44,7 @@ class Transitions:
                 f"obs has shape {self.obs.shape}, but next_obs has shape {self.next_obs.shape}"
             )
         self.reward = self._column(reward, "reward").astype(np.float64, copy=False)
-        _require(abs(self.reward) <= _MAX_REWARD, "reward is NaN, infinite or over 1e100")
+        _require(abs(self.reward) <= LARGEST_INPUT, "reward is NaN, infinite or over 1e100")
         self.terminated = self._flags(terminated, "terminated")
         self.truncated = self._flags(truncated, "truncated")
         self.action = None if action is None else any_array(action, "action")

@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import lstd
-from lstd._checks import fraction, position_in, real_array, require_memory, whole_number
+from lstd._checks import (
+    LARGEST_INPUT,
+    fraction,
+    position_in,
+    real_array,
+    require_memory,
+    whole_number,
+)
 from lstd._native import core
 from lstd._rows import sparse_chunk
 from lstd._threads import in_threads
@@ -101,7 +108,7 @@ def sweep(
     lams, ridges = _axis("lams", lams), _axis("ridges", ridges)
     for lam in lams:
         fraction(lam, "lams")
-    if not ((ridges >= 0) & (ridges <= 1e100)).all():
+    if not ((ridges >= 0) & (ridges <= LARGEST_INPUT)).all():
         raise ValueError(f"ridges must be between 0 and 1e100, not {ridges.tolist()}")
     n_steps, n_runs = whole_number(n_steps, "n_steps"), whole_number(n_runs, "n_runs")
     n_points = min(whole_number(n_points, "n_points"), n_steps)

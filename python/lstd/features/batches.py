@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from lstd import _maps
+from lstd._checks import LARGEST_INPUT
 from lstd._rows import is_sparse
 from lstd._types import Floats
 from lstd.features._base import FeatureMap, Features
 from lstd.features._dense import RBF, Fourier, Polynomial
 from lstd.features._sparse import OneHot, Tiles
 
-_LARGEST = 1e100
 _BOUNDED = Fourier, OneHot, Polynomial, RBF, Tiles  # no feature exceeds 1 in size
 _VALUES_IN_CACHE = 1 << 16
 
@@ -30,10 +30,10 @@ def checked_features(features: FeatureMap, observations: NDArray[Any], name: str
     if type(features) in _BOUNDED:
         return x
     values = x.data if is_sparse(x) else x
-    if values.min(initial=0) >= -_LARGEST and values.max(initial=0) <= _LARGEST:
+    if values.min(initial=0) >= -LARGEST_INPUT and values.max(initial=0) <= LARGEST_INPUT:
         return x
     entries = sparse.coo_array(x)
-    row = rows[entries.row[~(abs(entries.data) <= _LARGEST)].min()]
+    row = rows[entries.row[~(abs(entries.data) <= LARGEST_INPUT)].min()]
     raise ValueError(f"the features of {name} in row {row} hold NaN, infinity or a size over 1e100")
 
 

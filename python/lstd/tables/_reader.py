@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lstd._checks import LARGEST_INPUT
 from lstd._native import core
 from lstd._types import Floats
 from lstd.tables import _cells
@@ -16,7 +17,6 @@ from lstd.tables._sql import to_bytes, to_numpy
 from lstd.tables._table import Column, Table
 from lstd.tables._text import listed, shown
 
-_LARGEST = 1e100  # as in the estimators
 _NO_INTEGER = np.iinfo(np.int64).min
 _AN_ID = "an episode's id"
 _DATES = {"dmy": "15.01.2025", "mdy": "01/15/2025", "ymd": "25/01/15"}
@@ -136,8 +136,8 @@ def _first_faults(
 ) -> list[tuple[int, _Field] | None]:
     reals = [key for key, field in fields.items() if field.dtype is np.float64]
     # One call usually clears them all, where NumPy's many would keep threads queuing for the GIL.
-    suspects = [] if core.all_within([values[key] for key in reals], _LARGEST) else reals
-    faults = [_first(~(np.abs(values[key]) <= _LARGEST), fields[key]) for key in suspects]
+    suspects = [] if core.all_within([values[key] for key in reals], LARGEST_INPUT) else reals
+    faults = [_first(~(np.abs(values[key]) <= LARGEST_INPUT), fields[key]) for key in suspects]
     integers = [key for key in fields if key not in reals]
     return faults + [_first(values[key] == _NO_INTEGER, fields[key]) for key in integers]
 
